@@ -28,7 +28,6 @@ from measuring import ENVIRONMENT, mcdsl_timing, print_table
 import mcdsl
 
 CHAINS = 4
-_FEWEST_DRAWS = 250
 _PROCESSES = max(count for count in (1, 2, 4) if count <= (os.cpu_count() or 1))  # JAGS uses one core in each
 
 
@@ -109,20 +108,20 @@ def _jags_process(case: Case, folder: Path, modules: tuple[str, ...], limit: flo
     return Run(marks[1] - marks[0], np.stack(series, axis=1)[[names.index(name) for name in case.scored]])
 
 
-def long_enough(sample: Callable[[int], Run], seconds: float) -> Run:
+def long_enough(sample: Callable[[int], Run], draws: int, seconds: float) -> Run:
     """Lengthen a run until its time can be measured."""
-    draws = _FEWEST_DRAWS
     while (taken := (run := sample(draws)).seconds - run.warmup_seconds) < seconds:
         draws *= int(np.clip(1.5 * seconds / taken, 2, 30))
     return run
 
 
-def race(case: Case, label: str, data: Path, folder: Path, seconds: float, limit: float) -> dict[str, object]:
-    ours = long_enough(functools.partial(run_gibbs, case, data, folder), seconds)
+def race(case: Case, label: str, data: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, object]:
+    limit, length = arguments.limit, (arguments.draws, arguments.seconds)
+    ours = long_enough(functools.partial(run_gibbs, case, data, folder), *length)
     variants, peers = {"JAGS": (), "JAGS with glm": ("glm",)}, {}
     for name, modules in variants.items():
         with contextlib.suppress(TimeoutError):
-            peers[name] = long_enough(functools.partial(run_jags, case, data, folder, modules, limit), seconds)
+            peers[name] = long_enough(functools.partial(run_jags, case, data, folder, modules, limit), *length)
     rates = {name: run.ess_per_second for name, run in {"mcdsl": ours, **peers}.items()}
     best = max(peers.values(), key=lambda run: run.ess_per_second, default=None)
     ratio, r_hat, gap = math.nan, ours.r_hat, math.nan
@@ -153,7 +152,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, help="read SUITE/rats/data.json and so on, in place of simulated data")
     parser.add_argument("--only", choices=[*names, "long_regression"], help="run just this model")
+    parser.add_argument("--scales", type=int, nargs="+", default=(1, 100), help="times the examples' usual rows")
     parser.add_argument("--seconds", type=float, default=0.5, help="the shortest run that counts")
+    parser.add_argument("--draws", type=int, default=250, help="the fewest draws a chain")
     parser.add_argument("--limit", type=float, default=120, help="the seconds after which a run of JAGS is stopped")
     arguments = parser.parse_args()
     rows = []
@@ -162,13 +163,11 @@ def main() -> None:
         for case in CASES:
             if arguments.only in (None, case.name):
                 data = arguments.suite / case.name / "data.json" if arguments.suite else case.write_data(folder)
-                rows.append(race(case, case.name, data, folder, arguments.seconds, arguments.limit))
-        for case, scale in itertools.product(EXAMPLE_CASES, (1, 100)):
+                rows.append(race(case, case.name, data, folder, arguments))
+        for case, scale in itertools.product(EXAMPLE_CASES, arguments.scales):
             if arguments.only in (None, case.name):
                 label = case.name if scale == 1 else f"{case.name} x {scale}"
-                rows.append(
-                    race(case, label, case.write_data(folder, scale), folder, arguments.seconds, arguments.limit)
-                )
+                rows.append(race(case, label, case.write_data(folder, scale), folder, arguments))
     if rows:
         print_table(rows)
     if arguments.only in (None, "long_regression"):
