@@ -14,7 +14,7 @@ from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
 
 _FEWEST_LABELS, _MOST_INEXACT = 20, 10
-_TRIAL_DRAWS, _LAST_RESORT_DRAWS = 4000, 128_000  # a chain
+_TRIAL_DRAWS = 4000  # a chain
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -56,8 +56,9 @@ def attempt_plans(
     """`planner` is told whether to make a sweep: a plan that integrates nothing out and uses no gradients.
 
     A sweep's iterations are many times cheaper than gradients through a sum over labels, so where there are labels it
-    gets a short trial first. It is also what is left when divergences persist. A run that names a sampler is not
-    free to do either.
+    gets a short trial first. It is also the last retry after divergences. If it mixes quickly, the gradients were at
+    fault. If not, the posterior's shape was, a longer sweep could miss the same region, and the divergences stand.
+    A run that names a sampler is not free to do either.
     """
 
     left_behind: list[Values] = []
@@ -93,7 +94,7 @@ def attempt_plans(
     has_time = settings.deadline - time.perf_counter() > outcome.compile_s + outcome.warmup_s + outcome.sampling_s
     if not (is_free and outcome.divergences and has_time) or outcome.interrupted:
         return outcome
-    last = attempt(*timed(is_sweep=True), _LAST_RESORT_DRAWS)
+    last = attempt(*timed(is_sweep=True), _TRIAL_DRAWS)
     if last.was_abandoned or last.problems or not last.assessment.converged:
         return outcome.after(last)
     last.warnings.append(

@@ -13,6 +13,8 @@ from mcdsl_nuts.integrator import Integrator
 from mcdsl_nuts.metric import Metric
 
 _DIVERGENT_ENERGY = 1000.0
+# In one step that is split as finely as allowed. Under heavy tails an unstable step errs by far less than the above.
+_UNRESOLVED_ENERGY = 10.0
 
 
 class Outcome(NamedTuple):
@@ -71,12 +73,13 @@ class Trajectory:
             new_weight, done, top, is_spoilt = kernel.var(-expr.INF), kernel.var(0.0), kernel.var(0), kernel.var(False)
             with kernel.repeat():
                 reached, is_reversible = integrator.emit_step(kernel, step, energy, most_pieces)
+                is_unresolved = kernel.let(abs(reached - energy) > _UNRESOLVED_ENERGY)
                 kernel.set_all([(energy, reached), (steps, steps + 1)])
                 gain = kernel.let(start - reached)
                 kernel.set(is_spoilt, ~((gain > -_DIVERGENT_ENERGY) & (gain < expr.INF)))
                 # Meeting a constraint ends the trajectory too, but says nothing about the step size.
                 is_outside = kernel.let(integrator.is_outside)
-                kernel.set(is_divergent, is_spoilt & ~is_outside)
+                kernel.set(is_divergent, is_divergent | (is_spoilt | is_unresolved) & ~is_outside)
                 kernel.add(accepted, expr.select(is_spoilt, 0.5 * is_outside, expr.exp(expr.minimum(gain, 0.0))))
                 kernel.set(is_spoilt, is_spoilt | ~is_reversible)
                 kernel.stop_if(is_spoilt)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from mcdsl import Model, ModelError
 from mcdsl.inference import runner
@@ -108,3 +109,25 @@ def test_scales_too_small_to_draw_from_fail_a_run_unless_they_are_rare(sds_away,
     data = {"centre": -12.9 + 2 * sds_away, "y": list(range(8))}
     result = Model.from_string(text).run(data, seed=1, draws=100_000, only="m")
     assert result.converged == converges
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_heavy_tailed_funnel_is_right_or_says_that_it_is_not(seed):
+    """Its energy errors are small. Chains that miss the neck agree with each other, on a mean of 0.3 to 0.6."""
+    funnel = "x ~ Normal(0, 2); y[1:5] ~ Flat(); factor -x - 20.5 * log1p(y^2 * exp(-2 * x) / 40)"
+    result = without_data(funnel, seed=seed, draws=16_000)
+    assert not result.converged or abs(result["x"].mean()) < 4 * result.summary()["x"]["mcse"]
+
+
+def test_divergences_that_a_plan_without_gradients_does_not_cure_stand():
+    result = without_data("x ~ Normal(0, 6); y[1:6] ~ Flat(); factor -x - (y^2 * exp(-2 * x))^2", seed=1, draws=2000)
+    assert result.divergences and not result.converged
+    assert any("divergences happen where" in problem for problem in result.problems)
+
+
+def test_a_cliff_that_only_troubles_gradients_is_sampled_without_them():
+    result = without_data("x ~ Normal(0, 1); y[1:5] ~ Normal(x, 1); factor -1e5 * (y > 1)", seed=1)
+    grid = np.linspace(-8, 8, 2001)
+    expected = np.average(grid, weights=stats.norm.pdf(grid) * stats.norm.cdf(1 - grid) ** 5)
+    assert result.converged and "kept diverging" in result.warnings[0]
+    assert abs(result["x"].mean() - expected) < 4.5 * result.summary()["x"]["mcse"]
