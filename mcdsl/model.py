@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from mcdsl.data import Entry, from_python, read_file
 from mcdsl.errors import ModelError
@@ -24,12 +24,18 @@ from mcdsl.inference.recording import array_name, select_outputs
 from mcdsl.inference.reporting import chain_reports, explanation, plan_entries
 from mcdsl.inference.runner import Progress, Settings
 from mcdsl.inference.starting import chosen_starts
-from mcdsl.results import Result, Timing
+from mcdsl.prediction.fit import ModelFit
+from mcdsl.results import Draws, Result, Timing
 from mcdsl.syntax import ast, parse, read_source
+
+if TYPE_CHECKING:
+    from mcdsl.prediction.forecast import Forecast
+    from mcdsl.prediction.simulation import Simulation
 
 DEFAULT_CHAINS, MOST_CHAINS = 4, 1000
 DEFAULT_MAX_TIME = 300.0
 _FRAMES_FOR_EACH_LEVEL = 10
+_PRIOR_SECONDS = 10.0
 
 Names = str | Sequence[str]
 _Arguments = ParamSpec("_Arguments")
@@ -82,7 +88,7 @@ class Model:
         # Passes over an expression recurse, on Python's own frames and not on the C stack.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_FOR_EACH_LEVEL * DEEPEST_EXPRESSION))
         wanted = [array_name(name) for name in _listed(only)]
-        graph = build_graph(self._program, self._entries(data), settings, [*_listed(keep), *wanted], prior)
+        graph = build_graph(self._program, self._entries(data), settings, _kept(keep, only), prior)
         graph.warnings += installed().broken
         if wanted:
             graph.values = {name: value for name, value in graph.values.items() if name in wanted}
@@ -129,6 +135,8 @@ class Model:
         only: Names = (),
         max_time: float | None = None,
         prior: bool = False,
+        predict: object = None,
+        save_warmup: bool = False,
         progress: Progress | None = None,
     ) -> Result:
         """Sample the posterior. The arguments are the options of `mcdsl run`; see docs/python.md."""
@@ -136,25 +144,30 @@ class Model:
         starts_by_name = {name: list(v) if isinstance(v, list | tuple) else [v] for name, v in (init or {}).items()}
         if chains is None:
             chains = max((len(own) for own in starts_by_name.values() if len(own) > 1), default=DEFAULT_CHAINS)
-        seed = int.from_bytes(os.urandom(4)) if seed is None else seed
-        _check_ranges(chains=chains, draws=draws, warmup=warmup, thin=thin, seed=seed, max_time=max_time)
+        seed = _chosen_seed(seed)
+        _check_ranges(chains=chains, draws=draws, warmup=warmup, thin=thin, max_time=max_time)
         deadline = started + (max_time or (math.inf if draws else DEFAULT_MAX_TIME))
 
         graph = self._graph(data, set, keep, only, prior)
+        forecast = functools.partial(self._forecast, graph, list(set or ()), _kept(keep, only))
+        new_rows = None if predict is None else forecast(predict)
         starts = chosen_starts(graph, starts_by_name, chains)
         registry = installed().registry
-        settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None))
+        settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup)
         outputs = select_outputs(graph.outputs, _listed(only))
         planner = functools.partial(
             make_plan, graph, registry, _listed(sampler), options or {}, starts[0], iterations=thin * (draws or 0)
         )
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
+        of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)
+        fit = ModelFit(self._program.span.source, graph, outcome.quantities, seed, outcome.stride, of_prior, forecast)
+        predictions = Draws(fit.draw(new_rows)) if new_rows and outcome.draws else None
         return Result(
             outcome.quantities,
             outcome.assessment,
             plan_entries(outcome.plan, outcome.machines),
-            int(seed),
+            seed,
             int(chains),
             draws=outcome.draws,
             warmup=outcome.warmup,
@@ -168,10 +181,42 @@ class Model:
             notes=graph.notes + outcome.notes,
             warnings=graph.warnings + outcome.warnings,
             timing=Timing(outcome.compile_s, outcome.warmup_s, outcome.sampling_s, time.perf_counter() - started),
+            fit=fit,
+            sample_stats=outcome.sample_stats,
+            warmup_draws=outcome.warmup_draws,
+            predictions=predictions,
             interrupted=outcome.interrupted,
             sampler_problems=outcome.problems,
             log_evidence_bounds=[end for end in evidence[1:] if end is not None] or None if evidence else None,
         )
+
+    def _forecast(self, fitted: ModelGraph, settings: Sequence[str], keep: Sequence[str], data: object) -> Forecast:
+        from mcdsl.prediction.forecast import Forecast
+
+        return Forecast(self._program, fitted, settings, keep, self._entries(data))
+
+    def _prior(self, fitted: ModelGraph, **options: Any) -> Result:
+        """From the values that the fit read, since its files may have changed."""
+        given = {name: entry.values() for name, entry in fitted.supplied.items()}
+        return self.run({}, set=given, prior=True, max_time=_PRIOR_SECONDS, **options)
+
+    @_with_plugins
+    def simulate(
+        self, data: object = None, *, set: Mapping[str, Any] | None = None, seed: int | None = None
+    ) -> Simulation:
+        """One fake data set. `set` may also hold random variables at chosen values."""
+        from mcdsl.prediction.simulation import simulate
+
+        return simulate(self._program, self._entries(data), set or {}, _chosen_seed(seed))
+
+
+def _chosen_seed(seed: int | None) -> int:
+    _check_ranges(None, seed=seed)
+    return int.from_bytes(os.urandom(4)) if seed is None else int(seed)
+
+
+def _kept(keep: Names, only: Names) -> list[str]:
+    return [*_listed(keep), *map(array_name, _listed(only))]
 
 
 def _listed(names: Names) -> list[str]:

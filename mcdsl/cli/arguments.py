@@ -80,6 +80,11 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     _add_run_options(run)
     _add_model_options(command("check", "validate a model and its data, and show what is observed; sample nothing"))
     _add_planning_options(command("explain", "show a model's graph and plan, with reasons; sample nothing"))
+    simulate = command("simulate", "draw one fake data set from a model; --set also holds random variables fixed")
+    add = _add_data_options(simulate)
+    add("--seed", metavar="S", type=int, help="repeat a simulation (default: pick a seed and report it)")
+    add("--out", metavar="FILE", type=Path, help="write the data to a .csv or .json file, which `run` reads")
+    add("--json", dest="as_json", action="store_true", help="print the data and the true values as JSON")
     examples = command("examples", "list the example models, or print or copy one")
     examples.add_argument("name", metavar="NAME", nargs="?", help="the example to print")
     examples.add_argument(
@@ -96,7 +101,7 @@ def _add_plugin_option(add: Callable[..., object]) -> None:
     add("--plugin", dest="plugins", metavar="FILE.py", action="append", type=Path, help="load a plugin; repeatable")
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
+def _add_data_options(parser: argparse.ArgumentParser) -> Callable[..., object]:
     parser.add_argument("path", metavar="MODEL", type=Path, help="a .mc file")
     add = parser.add_argument_group("model and data").add_argument
     add("--data", metavar="FILE", action="append", type=Path, help="a data file, in place of the model's; repeatable")
@@ -108,6 +113,11 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         help="supply a value, or replace a constant or an observe; repeatable",
     )
     _add_plugin_option(add)
+    return add
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = _add_data_options(parser)
     add("--prior", action="store_true", help="sample the prior on purpose")
     add("--keep", metavar="NAMES", action="extend", type=split_list, help="report these too, as in a,b")
 
@@ -138,5 +148,6 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--max-time", metavar="S", type=float, help="stop after S seconds (default: 300, unless --draws is given)")
 
     add = parser.add_argument_group("output").add_argument
+    add("--predict", metavar="FILE", action="append", type=Path, help="predict the outcome of these new rows")
     add("--out", metavar="FILE", type=Path, help="write the draws to a .csv file")
     add("--json", dest="as_json", action="store_true", help="print one JSON object in place of the table")

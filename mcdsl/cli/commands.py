@@ -55,7 +55,7 @@ def _run(path: Path, out: Path | None = None, as_json: bool = False, **options: 
 
     model = mcdsl.Model.from_file(path)
     if out is not None:
-        check_output(out, [path, *model.data_files, *options.get("data", [])])
+        check_output(out, [path, *model.data_files, *options.get("data", []), *options.get("predict", [])])
     with progress_bar() as progress:
         result = model.run(progress=progress, **options)
     try:
@@ -68,6 +68,21 @@ def _run(path: Path, out: Path | None = None, as_json: bool = False, **options: 
     if result.interrupted:
         return Status.INTERRUPTED
     return Status.DONE if result.converged else Status.NOT_CONVERGED
+
+
+def _simulate(path: Path, out: Path | None = None, as_json: bool = False, **options: Any) -> Status:
+    from mcdsl.results.files import check_writable
+
+    model = mcdsl.Model.from_file(path)
+    if out is not None:
+        check_writable(out, [path, *model.data_files, *options.get("data", [])])
+    simulation = model.simulate(**options)
+    if out is not None:
+        simulation.write(out)
+    _show(json.dumps(simulation.to_dict(), allow_nan=False) if as_json else str(simulation))
+    for note in simulation.notes:
+        _tell(f"note: {note}")
+    return Status.DONE
 
 
 def _check(path: Path, **options: Any) -> Status:
@@ -127,6 +142,7 @@ def _describe_sampler(sampler: dict[str, Any]) -> str:
 _COMMANDS: dict[str, Callable[..., Status]] = {
     "run": _run,
     "check": _check,
+    "simulate": _simulate,
     "examples": _examples,
     "explain": _explain,
     "samplers": _samplers,

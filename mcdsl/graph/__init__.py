@@ -1,13 +1,14 @@
 """Syntax tree and data to model graph: shapes, dependencies and constraints."""
 
 from mcdsl.graph.builder import build_graph, literal, parse_distribution
-from mcdsl.graph.model import Factor, Layout, ModelGraph, Output, Prior, Values, Variable
+from mcdsl.graph.model import Factor, Layout, ModelGraph, Observation, Output, Prior, Values, Variable
 from mcdsl.graph.proofs import Proofs
 
 __all__ = [
     "Factor",
     "Layout",
     "ModelGraph",
+    "Observation",
     "Output",
     "Prior",
     "Proofs",

@@ -24,6 +24,7 @@ from mcdsl.graph.outline import Outline
 from mcdsl.graph.proofs import Proofs
 from mcdsl.graph.resolver import Resolver
 from mcdsl.graph.rows import at_rows
+from mcdsl.graph.summaries import Summaries
 from mcdsl.graph.symbols import KNOWN, Formula, Symbol
 from mcdsl.syntax import ast, parse_expression
 
@@ -34,6 +35,7 @@ def build_graph(
     settings: Mapping[str, object] | None = None,
     keep: Sequence[str] = (),
     prior: bool = False,
+    summaries: Summaries | None = None,
 ) -> ModelGraph:
     """`settings` replace data and constants; `keep` adds outputs; `prior` leaves every variable unobserved."""
     outline = Outline(program)
@@ -42,6 +44,7 @@ def build_graph(
     given = {name: literal(v, f"--set {name}") if isinstance(v, str) else v for name, v in (settings or {}).items()}
     inputs = Inputs(outline, entries, {entry.name: entry for entry in from_python(given, "--set")})
     resolver = Resolver(inputs, ignores_observations=prior)
+    resolver.expressions.summaries = summaries
     resolver.resolve_all()
 
     factors = Factors(resolver.expressions)
@@ -71,6 +74,8 @@ def build_graph(
         layouts=[
             symbol.layout for symbol in resolver.symbols.values() if symbol.entry or symbol.name in factors.observed
         ],
+        observations=factors.observations,
+        supplied=inputs.supplied,
         notes=list(dict.fromkeys(entry.note for entry in entries if entry.note)),
         warnings=list(_shape_warnings(variables, factors.factors)),
     )

@@ -31,6 +31,7 @@ from mcdsl.graph.values import Value, elementwise, of_data
 from mcdsl.syntax import ast
 
 if TYPE_CHECKING:
+    from mcdsl.graph.summaries import Summaries
     from mcdsl.graph.symbols import Symbol
 
 Evaluated = Value | Batch | list[Batch]
@@ -66,6 +67,7 @@ class Expressions:
         self._scopes: dict[ast.For, Scope | None] = {}
         self.state_names: Sequence[str] = ()
         self.array_names: Container[str] = ()
+        self.summaries: Summaries | None = None
 
     def scope(self, loops: Sequence[ast.For]) -> Scope | None:
         """The scope inside nested loops, or None if they never run."""
@@ -152,7 +154,8 @@ class Expressions:
                 limits = [self._settled(self.value(limit, scope), scope) for limit in (lower, upper)]
                 return truncate(self.distribution(inner, scope), *limits)
             case ast.Call():
-                return self._call(node, scope)
+                result = self._call(node, scope)
+                return self.summaries.through(node, result) if self.summaries and isinstance(result, Value) else result
         raise ModelError("this belongs inside an index, as in x[:, new]")
 
     def _numbers(self, node: ast.Expression, scope: Scope) -> Tensor:

@@ -15,7 +15,7 @@ from mcdsl.expr import Expr, Op, Site, Tensor
 from mcdsl.graph.declarations import Target
 from mcdsl.graph.expressions import Expressions, Scope, located
 from mcdsl.graph.guards import first_where, settle, value_at
-from mcdsl.graph.model import Cells, Factor, Prior, Subject, Variable
+from mcdsl.graph.model import Cells, Factor, Observation, Prior, Subject, Variable
 from mcdsl.graph.ordering import Producer
 from mcdsl.graph.rows import at_rows, by_prior, flatten, sizes
 from mcdsl.graph.sequences import as_number, transition
@@ -84,6 +84,7 @@ class Factors:
         self.factors: list[Factor] = []
         self.identities: list[Factor] = []
         self.observed: dict[str, None] = {}
+        self.observations: list[Observation] = []
         self._prior_cells: dict[Variable, list[Cells]] = {}
 
     def add_draw(self, symbol: Symbol, target: Target, variable: Variable | None, rank: Cells | None) -> None:
@@ -108,7 +109,11 @@ class Factors:
             self._add_rows(rows, value, template)
             if chosen is is_partial:
                 self._check_observed_part(symbol, rows, template)
-            if owner is not None:
+            if owner is None:
+                self.observations.append(
+                    Observation(symbol.layout, rows.over, rows.distribution, value, rows.cells, span)
+                )
+            else:
                 own_rank = None if rank is None else rank[chosen]
                 owner.priors.append(Prior(rows.over, rows.distribution, value, span, is_generative, own_rank))
                 self._prior_cells.setdefault(owner, []).append(rows.cells)

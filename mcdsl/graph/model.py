@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from mcdsl import expr as ex
 from mcdsl.data import Entry
 from mcdsl.distributions import Distribution, Requirement, Structure
-from mcdsl.errors import Span
+from mcdsl.errors import ModelError, Span
 from mcdsl.expr import Expr, Op, Tensor
 from mcdsl.naming import Labels, element_names
 
@@ -58,6 +58,21 @@ class Prior(NamedTuple):
     rank: Cells | None  # where rows depend on other rows, an order in which to draw them
 
 
+class Observation(NamedTuple):
+    """The wholly observed rows of a `~` statement."""
+
+    layout: Layout
+    rows: tuple[Expr, ...]
+    distribution: Distribution
+    value: Expr | Tensor
+    cells: Cells  # (row, element of the value)
+    span: Span
+
+    @property
+    def log_density(self) -> Expr:
+        return self.distribution.log_density(self.value)
+
+
 @dataclass(eq=False, repr=False)
 class Variable:
     """Unobserved cells of one array that share a kind of distribution. Every element of `storage` is latent."""
@@ -91,6 +106,27 @@ class Variable:
         (lower, upper), x = self.envelope, self.element
         inside = (lower <= x) & (x <= upper) & ex.is_whole(x) if self.discrete else (lower < x) & (x < upper)
         return inside & ex.is_finite(x)
+
+    def values_from(self, array: NDArray[Any], what: str, may_be_missing: bool = False) -> NDArray[np.float64]:
+        """The storage's part of one number, or of the user's whole array. It must be within the envelope."""
+        layout = self.layout
+        if array.dtype.kind not in "biuf" or array.shape not in ((), layout.shape):
+            shape = f" or have {ex.shape_text(layout.shape)}" * bool(layout.shape)
+            raise ModelError(f"the {what} for '{layout.name}' must be one number{shape}")
+        values = np.broadcast_to(array.astype(float), layout.shape).flat[self.cells].reshape(self.storage.shape)
+        is_valid = ex.evaluate(self.is_inside, self.indices, {self.storage: values}) | np.isnan(values) & may_be_missing
+        if (outside := np.flatnonzero(~is_valid)).size:
+            lower, upper = (ex.evaluate(end, self.indices).flat[outside[0]] for end in self.envelope)
+            allowed = (
+                f"a whole number from {lower:g} to {upper:g}" if self.discrete else f"between {lower:g} and {upper:g}"
+            )
+            element = layout.element(self.cells[outside[0]])
+            raise ModelError(f"the {what} {values.flat[outside[0]]:g} for {element} is not {allowed}", self.span)
+        return values
+
+    @property
+    def output(self) -> Output:
+        return Output(self.layout, self.cells, self.indices, self.element, False, self.discrete)
 
     @property
     def size(self) -> int:
@@ -159,6 +195,11 @@ class Output(NamedTuple):
     is_derived: bool
     discrete: bool
 
+    @staticmethod
+    def of_scalar(name: str, value: Expr) -> Output:
+        """A figure of our own, which is no part of the user's model."""
+        return Output(Layout(name, (), (), np.array(math.nan)), np.zeros(1, np.intp), (), value, True, False)
+
 
 @dataclass(eq=False, repr=False)
 class ModelGraph:
@@ -172,6 +213,8 @@ class ModelGraph:
     notes: list[str]
     warnings: list[str]
     layouts: list[Layout] = field(default_factory=list)  # of every array, for naming data in formulas
+    observations: list[Observation] = field(default_factory=list)
+    supplied: dict[str, Entry] = field(default_factory=dict)  # the data and settings that the model reads, by its names
     rewrites: tuple[Callable[[Expr], Expr], ...] = ()  # what transforms did to the factors, but not to the priors
 
     def in_current_terms(self, expr: Expr) -> Expr:

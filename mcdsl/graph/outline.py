@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,34 @@ class Outline:
         """All that these names, and the `factor` statements, are computed or drawn from."""
         roots = [parent for name in names for parent in self.parents[name]]
         return reachable([*roots, *(self.read_by_factors if of_factors else ())], self.parents)
+
+    @functools.cached_property
+    def sizing_nodes(self) -> set[ast.Node]:
+        """The expressions that say how long an array, a range or a loop is, with those that define their names."""
+        placed = [each for table in (self.definitions, self.observations) for own in table.values() for each in own]
+        statements = [*placed, *self.factors]
+        roots: list[ast.Node] = [loop.values for _, loops in statements for loop in loops]
+        roots += [index for statement, _ in placed for index in statement.indices]
+        for node in (node for statement, _ in statements for node in statement.walk()):
+            if isinstance(node, ast.Range):
+                roots.append(node)
+            elif isinstance(node, ast.Call) and node.function.name in ("rep", "identity"):
+                roots += node.arguments[-1:]
+        names = reachable(
+            {n.name for root in roots for n in root.walk() if isinstance(n, ast.Name)} & self.parents.keys(),
+            self.parents,
+        )
+        roots += [
+            each.statement.value
+            for name in names
+            if not self.is_random(name)
+            for each in self.definitions.get(name, ())
+        ]
+        return {node for root in roots for node in root.walk()}
+
+    @property
+    def sizes(self) -> set[str]:
+        return {node.name for node in self.sizing_nodes if isinstance(node, ast.Name)}
 
     def distributions(self, expression: ast.Expression) -> tuple[str, ...]:
         """Those that it names, itself or through the model's functions."""

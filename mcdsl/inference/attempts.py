@@ -12,6 +12,7 @@ from mcdsl.inference.runner import Run, Settings
 from mcdsl.inference.samplers import Kind
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
+from mcdsl.results.quantity import Floats
 
 _FEWEST_LABELS, _MOST_INEXACT = 20, 10
 _TRIAL_DRAWS = 4000  # a chain
@@ -34,6 +35,9 @@ class Outcome:
     compile_s: float = 0.0
     warmup_s: float = 0.0  # with planning, passes over the data, and every abandoned attempt
     sampling_s: float = 0.0
+    stride: int = 1
+    sample_stats: dict[str, Floats] = dataclasses.field(default_factory=dict)
+    warmup_draws: list[Quantity] = dataclasses.field(default_factory=list)
 
     def after(self, other: Outcome | None) -> Outcome:
         """With the time of an attempt that is not used, and its warnings: this one may only be missing a mode."""
@@ -76,7 +80,8 @@ def attempt_plans(
         counts = run.draws, run.warmup, run.divergences, run.chains.interrupted, run.was_abandoned
         messages = run.notes, run.warnings, run.problems
         seconds = compile_s, planning_s + run.precomputing_s + run.seconds["warm-up"], run.seconds["sampling"]
-        return Outcome(plan, assessment, quantities, run.chains.machines, *counts, *messages, *seconds)
+        records = run.stride, run.sample_stats, run.warmup_draws
+        return Outcome(plan, assessment, quantities, run.chains.machines, *counts, *messages, *seconds, *records)
 
     def timed(is_sweep: bool) -> tuple[Plan, float]:
         started = time.perf_counter()

@@ -22,7 +22,9 @@ from mcdsl.native import Machine, Program, kernel
 _BATCH_SECONDS = 0.02  # how long native code runs before Python can show progress or stop
 
 
-def compile_plan(plan: Plan, reported: Trace, unreported: Trace, relabelling: Relabelling) -> Program:
+def compile_plan(
+    plan: Plan, reported: Trace, unreported: Trace, statistics: Trace, relabelling: Relabelling
+) -> Program:
     """Kernels "advance", which runs whole iterations, and "draw_prior", which proposes a start."""
     program = Program()
     count, thin, first, stride = (ex.local(Type.INT) for _ in range(4))
@@ -40,6 +42,8 @@ def compile_plan(plan: Plan, reported: Trace, unreported: Trace, relabelling: Re
                 with relabelling.aligned(k):
                     emit_prior_draws(k, plan.forward)
                     reported.emit(k, first + draw)
+                    statistics.emit(k, first + draw)
+                    k.set_all((output.value, 0.0) for output, _ in statistics.columns)
                     if unreported.width:
                         sparse_row = k.let(ex.to_real(first + draw) / stride)
                         with k.when(ex.is_whole(sparse_row)):
@@ -54,8 +58,9 @@ def compile_plan(plan: Plan, reported: Trace, unreported: Trace, relabelling: Re
 class Chains:
     """Each chain has its own random stream, so its draws depend neither on the threads nor on how batches are cut."""
 
-    def __init__(self, program: Program, seed: int, count: int) -> None:
-        self.machines = [program.machine(np.random.SeedSequence(seed, spawn_key=(0, chain))) for chain in range(count)]
+    def __init__(self, program: Program, seed: int, count: int, stream: int = 0) -> None:
+        seeds = [np.random.SeedSequence(seed, spawn_key=(int(stream), chain)) for chain in range(count)]
+        self.machines = list(map(program.machine, seeds))
         self.rejections: collections.Counter[Site] = collections.Counter()
         self.witnesses: dict[Site, float] = {}
         self.interrupted = False

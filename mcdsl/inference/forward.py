@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -41,21 +42,23 @@ def split_forward(graph: ModelGraph, protected: Collection[Variable]) -> tuple[M
     return sampled, [variable for variable in graph.variables if variable in forward]
 
 
-def emit_prior_draws(kernel: Kernel, variables: Sequence[Variable]) -> None:
-    """Draw, parents first, every row whose distribution can be drawn from."""
+def emit_prior_draws(
+    kernel: Kernel, variables: Sequence[Variable], is_wanted: Callable[[Prior], Expr] | None = None
+) -> None:
+    """Draw, parents first, every row whose distribution can be drawn from, or just the rows that are wanted."""
     for _, stage in itertools.groupby(variables, lambda variable: variable.stage):
-        priors = [p for variable in stage for p in variable.priors if p.distribution.drawable and _is_stored(p)]
+        priors = [p for variable in stage for p in variable.priors if p.distribution.drawable and is_stored(p)]
         ranks = [prior.rank for prior in priors if prior.rank is not None]
         if ranks:
             priors, ranks = map(
                 list, zip(*sorted(zip(priors, ranks, strict=True), key=lambda pair: pair[1][0]), strict=True)
             )
-        moving = [_element(prior).args[0] for prior in priors]
+        moving = [stored_element(prior).args[0] for prior in priors]
         if not ranks or np.all(np.diff(np.concatenate(ranks)) > 0):
             for prior in priors:
                 hoisted = _hoisted(kernel, prior, moving)
                 with kernel.loops(prior.rows):
-                    _emit_row(kernel, hoisted, {})
+                    _emit_row(kernel, hoisted, {}, is_wanted)
             continue
         # Rows of different statements alternate, so a table says whose turn each step is.
         order = np.argsort(np.concatenate(ranks))
@@ -64,16 +67,16 @@ def emit_prior_draws(kernel: Kernel, variables: Sequence[Variable]) -> None:
             turn = as_position(np.searchsorted(starts, order, "right") - 1, [step])
             for number, prior in enumerate(priors):
                 with kernel.when(ex.equal(turn, number)):
-                    _emit_row(kernel, prior, at_rows(prior.rows, order - starts[number], [step]))
+                    _emit_row(kernel, prior, at_rows(prior.rows, order - starts[number], [step]), is_wanted)
 
 
-def _element(prior: Prior) -> Expr:
+def stored_element(prior: Prior) -> Expr:
     return prior.value.body if isinstance(prior.value, Tensor) else prior.value
 
 
-def _is_stored(prior: Prior) -> bool:
+def is_stored(prior: Prior) -> bool:
     """Whether the whole value is latent, unlike a vector that is partly observed."""
-    return _element(prior).op is ex.Op.READ
+    return stored_element(prior).op is ex.Op.READ
 
 
 def _hoisted(kernel: Kernel, prior: Prior, moving: Sequence[Expr]) -> Prior:
@@ -83,7 +86,10 @@ def _hoisted(kernel: Kernel, prior: Prior, moving: Sequence[Expr]) -> Prior:
     return prior._replace(distribution=prior.distribution.map(lambda argument: kernel.hoist(argument, moving)))
 
 
-def _emit_row(kernel: Kernel, prior: Prior, mapping: dict[Expr, Expr]) -> None:
-    drawn = prior.distribution.substitute(mapping).draw(kernel)
-    value = drawn[prior.value.indices] if isinstance(prior.value, Tensor) else drawn
-    kernel.set(ex.substitute(_element(prior), mapping), value)
+def _emit_row(
+    kernel: Kernel, prior: Prior, mapping: dict[Expr, Expr], is_wanted: Callable[[Prior], Expr] | None
+) -> None:
+    with kernel.when(ex.substitute(is_wanted(prior), mapping)) if is_wanted else contextlib.nullcontext():
+        drawn = prior.distribution.substitute(mapping).draw(kernel)
+        value = drawn[prior.value.indices] if isinstance(prior.value, Tensor) else drawn
+        kernel.set(ex.substitute(stored_element(prior), mapping), value)

@@ -15,6 +15,9 @@ from mcdsl.graph import Output
 from mcdsl.graph.rows import at_rows, flat_position, sizes
 from mcdsl.naming import element_names
 from mcdsl.native import Kernel
+from mcdsl.results import Quantity
+
+MOST_TRACE_BYTES = 16 << 30
 
 
 def select_outputs(outputs: Sequence[Output], only: Sequence[str]) -> tuple[list[Output], list[Output]]:
@@ -39,8 +42,10 @@ def select_outputs(outputs: Sequence[Output], only: Sequence[str]) -> tuple[list
             hint = did_you_mean(request, places[name])
             raise ModelError(f"--only names '{request}', which is not a random element of '{name}'", hint=hint)
         wanted[name][places[name][_spelling(request)]] = True
-    reported = [_part(o, wanted[o.layout.name]) for o in outputs if wanted[o.layout.name].any()]
-    others = [_part(o, ~wanted[o.layout.name]) for o in outputs if not o.is_derived and not wanted[o.layout.name].all()]
+    reported = [output_part(o, wanted[o.layout.name]) for o in outputs if wanted[o.layout.name].any()]
+    others = [
+        output_part(o, ~wanted[o.layout.name]) for o in outputs if not o.is_derived and not wanted[o.layout.name].all()
+    ]
     return reported, others
 
 
@@ -52,7 +57,7 @@ def _spelling(element: str) -> str:
     return ",".join(part.strip() for part in element.replace('"', "").strip().split(","))
 
 
-def _part(output: Output, chosen: NDArray[np.bool_]) -> Output:
+def output_part(output: Output, chosen: NDArray[np.bool_]) -> Output:
     if chosen.all():
         return output
     over = (ex.index(int(chosen.sum())),)
@@ -79,6 +84,11 @@ class Trace:
         for output, span in self.columns:
             column = flat_position(sizes(output.indices), output.indices) + ex.known(span.start)
             kernel.set(self.array[row, column], output.value)
+
+    def quantity(self, columns: Columns, rows: int, **traits: bool) -> Quantity:
+        (name, shape, labels, known, _), output = columns.output.layout, columns.output
+        draws = self.draws[:, :rows, columns.span]
+        return Quantity(name, draws, shape, output.cells, labels, output.discrete, fixed=known, **traits)
 
     def resize(self, rows: int, kept: slice) -> None:
         """Room for `rows` draws a chain, beginning with those of the old ones that `kept` picks."""

@@ -17,7 +17,6 @@ from mcdsl import expr as ex
 from mcdsl.analysis.symmetry import Symmetry, find_symmetries
 from mcdsl.expr import Expr, Type
 from mcdsl.graph import ModelGraph, Output, Variable
-from mcdsl.graph.model import Layout
 from mcdsl.graph.rows import flat_position, sizes
 from mcdsl.inference.assignment import emit_assignment
 from mcdsl.inference.forward import split_forward
@@ -43,8 +42,7 @@ class Relabelling:
     @property
     def outputs(self) -> list[Output]:
         """Aligning could hide that chains are in different modes. The log density, which it leaves alone, shows it."""
-        layout = Layout("log density", (), (), np.array(math.nan))
-        return [Output(layout, np.zeros(1, np.intp), (), self._log_density, True, False)] if self.alignments else []
+        return [Output.of_scalar("log density", self._log_density)] if self.alignments else []
 
     @contextmanager
     def aligned(self, kernel: Kernel) -> Iterator[None]:

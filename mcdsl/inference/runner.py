@@ -20,15 +20,15 @@ from mcdsl.inference.chains import Chains, compile_plan
 from mcdsl.inference.modes import may_hide_modes, missed_modes, scout, states_of
 from mcdsl.inference.planner import Plan
 from mcdsl.inference.prospects import improper_suspects, is_hopeless, unsettled
-from mcdsl.inference.recording import Trace
+from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
 from mcdsl.inference.relabelling import PILOT_DRAWS, Relabelling
 from mcdsl.inference.samplers import Kind
-from mcdsl.inference.warming import freeze, start_chains, survey, warm_up
+from mcdsl.inference.warming import Path, freeze, start_chains, survey, warm_up
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
+from mcdsl.results.quantity import Floats
 
 FEWEST_DRAWS = 1000
-MOST_TRACE_BYTES = 16 << 30
 _MOST_UNREPORTED_DRAWS = 4096  # a chain; they are thinned to this
 _COMFORTABLE_DRAWS, _COMFORTABLE_BYTES = 64_000, 1 << 29  # past either, a run that must go on thins instead of growing
 
@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     thin: int
     deadline: float
     progress: Progress
+    save_warmup: bool = False
 
 
 class Run:
@@ -59,13 +60,16 @@ class Run:
         self._relabelling = Relabelling(graph, plan.forward)
         self._reported = Trace(outputs[0], len(starts))
         self._unreported = Trace([*outputs[1], *self._relabelling.outputs], len(starts))
-        self._check_memory(settings.draws or FEWEST_DRAWS)
-        program = compile_plan(plan, self._reported, self._unreported, self._relabelling)
-        self.chains = Chains(program, settings.seed, len(starts))
         self._steps = [choice.claim.step for choice in plan.choices]
+        per_draw = {name: state for step in self._steps for name, state in step.per_draw.items()}
+        self._statistics = Trace([Output.of_scalar(name, state[()]) for name, state in per_draw.items()], len(starts))
+        self._check_memory(settings.draws or FEWEST_DRAWS)
+        program = compile_plan(plan, self._reported, self._unreported, self._statistics, self._relabelling)
+        self.chains = Chains(program, settings.seed, len(starts))
+        self._path: Path | None = None
         self.draws = self.warmup = 0
         self.was_abandoned = False
-        self.thin, self._stride = settings.thin, 1
+        self.thin, self.stride = settings.thin, 1
         self.seconds = {"warm-up": 0.0, "sampling": 0.0}
         self._disagreed: dict[str, None] = {}
         self._findings: list[str] = []
@@ -75,6 +79,15 @@ class Run:
     def precomputing_s(self) -> float:
         """The part of compiling that went into passes over the data."""
         return self.chains.machines[0].program.tabulating_s
+
+    @property
+    def warmup_draws(self) -> list[Quantity]:
+        return self._path.quantities() if self._path else []
+
+    @property
+    def sample_stats(self) -> dict[str, Floats]:
+        trace = self._statistics
+        return {output.layout.name: trace.draws[:, : self.draws, span.start] for output, span in trace.columns}
 
     @property
     def notes(self) -> list[str]:
@@ -135,6 +148,7 @@ class Run:
         start_chains(self._plan, self.chains, self._starts)
         self.seconds["warm-up"] += time.perf_counter() - started
         if not self._plan.is_independent and settings.warmup != 0:
+            self._path = Path(self._plan, self.chains) if settings.save_warmup else None
             needed = self._survey()
             self._warm_up(settings.warmup or needed)
         goal = settings.draws or FEWEST_DRAWS
@@ -218,7 +232,12 @@ class Run:
         for step, machine in itertools.product(self._steps, self.chains.machines):
             step.thaw(machine)
         self.warmup += warm_up(
-            self._plan, self.chains, iterations, deadline, lambda done: settings.progress("warm-up", done, iterations)
+            self._plan,
+            self.chains,
+            iterations,
+            deadline,
+            lambda done: settings.progress("warm-up", done, iterations),
+            self._path,
         )
         freeze(self._plan, self.chains, settings.deadline)
         self.seconds["warm-up"] += time.perf_counter() - started
@@ -229,7 +248,7 @@ class Run:
         self._relabelling.start_learning(self.chains.machines)
 
         def run(machine: Machine, _: int, batch: int) -> None:
-            for trace in (self._reported, self._unreported):
+            for trace in (self._reported, self._unreported, self._statistics):
                 machine.attach(trace.array, np.empty((1, trace.width)))
             for _ in range(batch):
                 machine.call("advance", 1, 1, 0, 1)
@@ -253,26 +272,28 @@ class Run:
         if goal > _COMFORTABLE_DRAWS or self._reported.draws.nbytes * factor > _COMFORTABLE_BYTES:
             goal = self.draws
             self.thin *= factor
-            self._reported.resize(goal, slice(0, self.draws, factor))
-            self._unreported.resize(math.ceil(goal / self._stride), slice(0, None, factor))
+            for trace in (self._reported, self._statistics):
+                trace.resize(goal, slice(0, self.draws, factor))
+            self._unreported.resize(math.ceil(goal / self.stride), slice(0, None, factor))
             self.draws = math.ceil(self.draws / factor)
         return goal
 
     def _extend(self, goal: int) -> None:
         started, first = time.perf_counter(), self.draws
-        old_stride = self._stride
-        while goal > _MOST_UNREPORTED_DRAWS * self._stride:
-            self._stride *= 2
-        self._reported.resize(goal, slice(first))
+        old_stride = self.stride
+        while goal > _MOST_UNREPORTED_DRAWS * self.stride:
+            self.stride *= 2
+        for trace in (self._reported, self._statistics):
+            trace.resize(goal, slice(first))
         self._unreported.resize(
-            math.ceil(goal / self._stride), slice(0, math.ceil(first / old_stride), self._stride // old_stride)
+            math.ceil(goal / self.stride), slice(0, math.ceil(first / old_stride), self.stride // old_stride)
         )
         for chain, machine in enumerate(self.chains.machines):
-            for trace in (self._reported, self._unreported):
+            for trace in (self._reported, self._unreported, self._statistics):
                 machine.attach(trace.array, trace.draws[chain])
 
         def run(machine: Machine, done: int, batch: int) -> None:
-            machine.call("advance", batch, self.thin, first + done, self._stride)
+            machine.call("advance", batch, self.thin, first + done, self.stride)
             for choice in self._plan.choices:
                 choice.claim.step.verify(machine)
 
@@ -298,18 +319,13 @@ class Run:
         # A correlation matrix has a constant diagonal.
         exempt = drawn_exactly | {v.storage for v in self._graph.variables if v.structure is Structure.CORRELATION}
         return [
-            Quantity(
-                output.layout.name,
-                trace.draws[:, :rows, span],
-                output.layout.shape,
-                output.cells,
-                output.layout.labels,
-                discrete=output.discrete,
-                may_be_constant=output.is_derived or exempt >= output.value.inputs,
+            trace.quantity(
+                columns,
+                rows,
+                may_be_constant=columns.output.is_derived or exempt >= columns.output.value.inputs,
                 independent=plan.is_independent,
                 reported=trace is self._reported,
-                fixed=output.layout.known,
             )
-            for trace, rows in ((self._reported, self.draws), (self._unreported, math.ceil(self.draws / self._stride)))
-            for output, span in trace.columns
+            for trace, rows in ((self._reported, self.draws), (self._unreported, math.ceil(self.draws / self.stride)))
+            for columns in trace.columns
         ]

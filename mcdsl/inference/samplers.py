@@ -97,6 +97,7 @@ class Step:
     """One transition that leaves the target invariant. What it tunes lives in states, so each chain has its own."""
 
     warmup, first_window = 1000, 25  # how many iterations it needs to tune, and how soon `adapt` may first be called
+    per_draw: Mapping[str, Expr] = {}  # scalar states, by ArviZ's names, that are stored and zeroed at each kept draw
 
     def emit(self, kernel: Kernel, warming_up: Expr) -> None:
         """Write the update. Nothing may be tuned unless `warming_up` holds."""

@@ -32,27 +32,8 @@ def chosen_starts(graph: ModelGraph, init: Mapping[str, Sequence[Any]], chains: 
         for chain, start in enumerate(starts):
             value = given[chain % len(given)]
             array = literal(value, f"--init {name}") if isinstance(value, str) else np.asarray(value)
-            start.update({variable.storage: _checked(variable, array) for variable in variables})
+            start.update({variable.storage: variable.values_from(array, "start") for variable in variables})
     return starts
-
-
-def _checked(variable: Variable, array: np.typing.NDArray[Any]) -> np.typing.NDArray[np.float64]:
-    layout = variable.layout
-    if array.dtype.kind not in "biuf" or array.shape not in ((), layout.shape):
-        raise ModelError(
-            f"a start for '{layout.name}' must be one number"
-            + f" or have {ex.shape_text(layout.shape)}" * bool(layout.shape)
-        )
-    values = np.broadcast_to(array.astype(float), layout.shape).flat[variable.cells].reshape(variable.storage.shape)
-    outside = np.flatnonzero(~ex.evaluate(variable.is_inside, variable.indices, {variable.storage: values}))
-    if outside.size:
-        lower, upper = (ex.evaluate(end, variable.indices).flat[outside[0]] for end in variable.envelope)
-        allowed = (
-            f"a whole number from {lower:g} to {upper:g}" if variable.discrete else f"between {lower:g} and {upper:g}"
-        )
-        element = layout.element(variable.cells[outside[0]])
-        raise ModelError(f"the start {values.flat[outside[0]]:g} for {element} is not {allowed}", variable.span)
-    return values
 
 
 def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Values) -> None:

@@ -12,6 +12,9 @@ from mcdsl.inference.chains import Chains
 from mcdsl.inference.planner import Plan
 from mcdsl.inference.starting import start_chain
 from mcdsl.native import Machine
+from mcdsl.results import Quantity
+
+_LONGEST_PATH, _MOST_PATH_VALUES = 5001, 1 << 24
 
 
 def start_chains(plan: Plan, chains: Chains, starts: Sequence[Values]) -> None:
@@ -42,7 +45,45 @@ def survey(plan: Plan, chains: Chains, deadline: float) -> int:
     return max(needed)
 
 
-def warm_up(plan: Plan, chains: Chains, iterations: int, deadline: float, report: Callable[[int], None]) -> int:
+class Path:
+    """Where each chain started, and its first iterations. Variables that are integrated out have none."""
+
+    def __init__(self, plan: Plan, chains: Chains) -> None:
+        self._plan = plan
+        width = len(chains.machines) * sum(variable.size for variable in plan.target.graph.variables)
+        self._most = min(_LONGEST_PATH, max(_MOST_PATH_VALUES // max(width, 1), 2))
+        self._states: dict[Machine, list[Values]] = {machine: [] for machine in chains.machines}
+        for machine in chains.machines:
+            self.record(machine)
+
+    def has_room(self, machine: Machine) -> bool:
+        return len(self._states[machine]) < self._most
+
+    def record(self, machine: Machine) -> None:
+        self._states[machine].append({v.storage: machine[v.storage].copy() for v in self._plan.target.graph.variables})
+
+    def quantities(self) -> list[Quantity]:
+        length, freed = min(map(len, self._states.values())), {each.free: each for each in self._plan.freed}
+        quantities = []
+        for variable in self._plan.target.graph.variables:
+            own = freed[variable].original if variable in freed else variable
+            element = freed[variable].element if variable in freed else variable.element
+            draws = [
+                [ex.evaluate(element, own.indices, s).ravel() for s in path[:length]] for path in self._states.values()
+            ]
+            name, shape, labels, known, _ = own.layout
+            quantities.append(Quantity(name, np.array(draws), shape, own.cells, labels, own.discrete, fixed=known))
+        return quantities
+
+
+def warm_up(
+    plan: Plan,
+    chains: Chains,
+    iterations: int,
+    deadline: float,
+    report: Callable[[int], None],
+    path: Path | None = None,
+) -> int:
     """Windows double in length. The last tenth follows the final `adapt`, for step sizes to settle."""
     steps = [choice.claim.step for choice in plan.choices]
     ends = [iterations, iterations - iterations // 10]
@@ -52,9 +93,12 @@ def warm_up(plan: Plan, chains: Chains, iterations: int, deadline: float, report
 
     def run(machine: Machine, done: int, batch: int) -> None:
         for end in windows:
-            if done < end and batch:
-                length = min(batch, end - done)
+            while done < end and batch:
+                is_recorded = path is not None and path.has_room(machine)
+                length = 1 if is_recorded else min(batch, end - done)
                 machine.call("advance", length, 1, -1, 1)
+                if path is not None and is_recorded:
+                    path.record(machine)
                 done, batch = done + length, batch - length
                 for step in steps:
                     step.verify(machine)

@@ -3,6 +3,7 @@
 from mcdsl.results.chain_report import ChainReport
 from mcdsl.results.convergence import Assessment, assess
 from mcdsl.results.diagnostics import Statistics, diagnose
+from mcdsl.results.draws import Draws
 from mcdsl.results.files import check_output
 from mcdsl.results.quantity import Quantity
 from mcdsl.results.result import PlanEntry, Result, Timing
@@ -11,6 +12,7 @@ from mcdsl.results.summary import Summary
 __all__ = [
     "Assessment",
     "ChainReport",
+    "Draws",
     "PlanEntry",
     "Quantity",
     "Result",

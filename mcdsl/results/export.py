@@ -20,10 +20,15 @@ _BLOCK_VALUES = 1 << 15
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@])""")
 
 
+def as_text(cell: str) -> str:
+    """So that no spreadsheet takes it for a formula."""
+    return _FORMULA_START.sub(r"\1'", cell)
+
+
 def write_csv(result: "Result", path: Path) -> None:
     quantities = [each.quantity for each in result.reported]
     names = _apart_from_indices([name for quantity in quantities for name in quantity.names()])
-    header = [*_INDEX_NAMES, *(_FORMULA_START.sub(r"\1'", name) for name in names)]
+    header = [*_INDEX_NAMES, *map(as_text, names)]
     step = max(1, _BLOCK_VALUES // len(header))
     first_line = io.StringIO()
     csv.writer(first_line).writerow(header)

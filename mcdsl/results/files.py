@@ -22,6 +22,10 @@ _WRITERS: dict[str, Writer] = {".csv": write_csv}
 def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     """Refuse a path that could not be written or that is one of `inputs`, so that no run is wasted on it."""
     _writer_for(path)
+    check_writable(path, inputs)
+
+
+def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
     with _staging(path) as (_, target):
         if target.exists() and any(os.path.exists(source) and target.samefile(source) for source in inputs):
             raise ModelError(f"cannot write {path}: it is also an input of this run", hint="choose another name")
@@ -29,8 +33,15 @@ def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 
 def write(result: "Result", path: FilePath) -> None:
     writer = _writer_for(path)
-    with _staging(path) as (staged, target):
+    with replacing(path) as staged:
         writer(result, staged)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only if the block ends well."""
+    with _staging(path) as (staged, target):
+        yield staged
         staged.replace(target)
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcdsl.errors import did_you_mean
 from mcdsl.naming import Labels
 from mcdsl.results import export, files, text
 from mcdsl.results.chain_report import ChainReport
 from mcdsl.results.convergence import Assessment
-from mcdsl.results.quantity import Quantity
+from mcdsl.results.draws import Draws, look_up
+from mcdsl.results.fit import Fit
+from mcdsl.results.quantity import Floats, Quantity
 from mcdsl.results.summary import Diagnosed, Summary
 
 
@@ -57,11 +58,15 @@ class Result:
     notes: list[str]
     warnings: list[str]  # the assessment's are added
     timing: Timing
+    fit: Fit
     interrupted: bool = False
     value_labels: dict[str, Labels] = field(default_factory=dict)
     markov: dict[str, ChainReport] = field(default_factory=dict)  # for each chain block with fixed entries
     sampler_problems: list[str] = field(default_factory=list)
     log_evidence_bounds: list[float] | None = None  # proved, where the evidence is not in closed form
+    sample_stats: dict[str, Floats] = field(default_factory=dict)  # (chain, draw), by ArviZ's names
+    warmup_draws: list[Quantity] = field(default_factory=list)  # with `save_warmup`; the first is the start
+    predictions: Draws | None = None  # for the rows given as `predict`
 
     def __post_init__(self) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *self.assessment.warnings]))
@@ -88,19 +93,10 @@ class Result:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """The draws (chain, draw, *shape) of `"theta"` or (chain, draw) of `"b[2]"`, or a constant in `values`."""
-        quantities = {each.quantity.name: each.quantity for each in self.reported}
-        if name in quantities:
-            return quantities[name].array()
-        if name in self.values:
+        quantities = [each.quantity for each in self.reported]
+        if name in self.values and all(quantity.name != name for quantity in quantities):
             return self.values[name]
-        array_name = name.partition("[")[0]
-        if array_name in quantities:
-            draws = quantities[array_name].element(name)
-            if draws is None:
-                raise KeyError(f"'{name}' is not among the reported elements of '{array_name}'")
-            return draws
-        hint = did_you_mean(array_name, [*quantities, *self.values]) or "`keep` adds to the reported quantities"
-        raise KeyError(f"'{name}' is not in this result; {hint}")
+        return look_up(quantities, name, self.values)
 
     def __contains__(self, name: str) -> bool:
         try:
@@ -111,6 +107,22 @@ class Result:
 
     def summary(self) -> Summary:
         return Summary(self.reported)
+
+    def log_likelihood(self, draws: int | None = None) -> Draws:
+        """Of each observation. Here and below, `draws` limits those of each chain."""
+        return Draws(self.fit.log_likelihood(draws))
+
+    def posterior_predictive(self, draws: int | None = None) -> Draws:
+        """The observed values drawn afresh, each given its parents."""
+        return Draws(self.fit.replicates(draws))
+
+    def prior_predictive(self) -> "Result":
+        """A run of the same model and data with nothing observed."""
+        return self.fit.prior()
+
+    def predict(self, data: object, draws: int | None = None) -> Draws:
+        """The outcome of new rows, and the effects of any new groups."""
+        return Draws(self.fit.predict(data, draws))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: strict JSON, with None for NaN and "inf" for infinity."""
@@ -135,7 +147,9 @@ class Result:
             "notes": self.notes,
             "timing": asdict(self.timing),
         }
-        return {key: _strict(value) for key, value in contents.items()}
+        if self.predictions is not None:
+            contents["predictions"] = self.predictions.summary()
+        return {key: strict(value) for key, value in contents.items()}
 
     def write(self, path: files.FilePath) -> None:
         """Write the reported draws in the format that the suffix names. An older file survives a failure."""
@@ -149,13 +163,13 @@ class Result:
         return "\n".join([text.report(self), *text.messages(self)])
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, dict):
-        return {key: _strict(item) for key, item in value.items()}
+        return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     return value

@@ -22,8 +22,9 @@ def report(result: "Result") -> str:
         _variables(result),
         _plan(result.plan),
         table(result.reported) if result.reported and result.draws else "",
+        f"Predictions:\n{result.predictions}" if result.predictions else "",
         *map(str, result.markov.values()),
-        "\n".join(_value(name, value, result.value_labels.get(name, ())) for name, value in result.values.items()),
+        "\n".join(value(name, array, result.value_labels.get(name, ())) for name, array in result.values.items()),
         _verdict(result),
     ]
     return "\n\n".join(filter(None, sections))
@@ -50,7 +51,7 @@ def _plan(plan: list["PlanEntry"]) -> str:
     return "Plan:\n" + textwrap.indent("\n".join(columns(rows, "<<<")), "  ") if rows else ""
 
 
-def _value(name: str, value: NDArray[Any], labels: Labels) -> str:
+def value(name: str, value: NDArray[Any], labels: Labels) -> str:
     if any(labels) and value.ndim <= 2 and value.size <= 100:
         names = [own or [str(n + 1) for n in range(size)] for own, size in zip(labels, value.shape, strict=True)]
         if value.ndim == 1:

@@ -43,6 +43,7 @@ class NutsStep(Step):
         self._is_fresh, self._windows = expr.state("is fresh"), expr.state("windows", (), expr.Type.INT)
         self._is_nearly_normal = expr.state("is nearly normal")
         self._counts = {name: expr.state(name) for name in ("draws", "acceptance", "gradients", "divergences")}
+        self.per_draw = {name: expr.state(name) for name in ("acceptance_rate", "n_steps", "diverging", "energy")}
         self._divergent_at = expr.state("divergent at", [coordinates.size])
 
     def start(self, machine: Machine) -> None:
@@ -104,8 +105,11 @@ class NutsStep(Step):
             self._shares.emit_observe(kernel, point.gradient)
             kernel.set_all((count[()], 0.0) for count in self._counts.values())
         with kernel.when(~warming_up):
-            for count, value in zip(self._counts.values(), (expr.ONE, *outcome), strict=True):
+            for count, value in zip(self._counts.values(), (expr.ONE, *outcome), strict=False):
                 kernel.add(count[()], value)
+            rate, steps, diverging, energy = (state[()] for state in self.per_draw.values())
+            kernel.set_all([(rate, outcome.acceptance), (steps, steps + outcome.gradients), (energy, outcome.energy)])
+            kernel.set(diverging, expr.maximum(diverging, expr.to_real(outcome.is_divergent)))
             with kernel.when(outcome.is_divergent):
                 i = expr.index(coordinates.size)
                 kernel.set(self._divergent_at[i], point.position[i])

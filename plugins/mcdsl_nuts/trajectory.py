@@ -21,6 +21,7 @@ class Outcome(NamedTuple):
     acceptance: Expr
     gradients: Expr
     is_divergent: Expr
+    energy: Expr  # at the start, once the momentum is drawn
 
 
 class Trajectory:
@@ -102,4 +103,4 @@ class Trajectory:
                 [(log_weight, expr.logaddexp(log_weight, new_weight)), (depth, depth + 1), (leaves, 2 * leaves)]
             )
             kernel.stop_if((self._merge(kernel, 1) > 0) | (depth >= most_depth))
-        return Outcome(kernel.let(accepted / steps), kernel.let(integrator.gradients[()]), is_divergent)
+        return Outcome(kernel.let(accepted / steps), kernel.let(integrator.gradients[()]), is_divergent, start)

@@ -33,6 +33,7 @@ def result_of(*quantities, **changes):
         "divergences": 0,
         "notes": [],
         "warnings": [],
+        "fit": None,
         "timing": Timing(0.05, 0.0, 0.001, 0.3),
     }
     return Result(list(quantities), assess(quantities), chains=chains, draws=draws, **fields | changes)

@@ -1,0 +1,77 @@
+"""A run's model with its draws, from which a result works out whatever else it is asked for."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcdsl import expr as ex
+from mcdsl.errors import ModelError, Source
+from mcdsl.graph import ModelGraph, Output
+from mcdsl.prediction import observed
+from mcdsl.prediction.replay import States, replay
+from mcdsl.results import Quantity, Result
+
+if TYPE_CHECKING:
+    from mcdsl.prediction.forecast import Forecast
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class ModelFit:
+    """Implements `mcdsl.results.fit.Fit`."""
+
+    source: Source
+    graph: ModelGraph
+    quantities: Sequence[Quantity]
+    seed: int
+    stride: int
+    prior: Callable[[], Result]
+    forecast: Callable[[object], Forecast]
+
+    def states(self, most: int | None = None) -> States:
+        chains, rows = self._size(most)[0], self._rows(most)
+        states = {}
+        for variable in self.graph.variables:
+            draws = np.empty((chains, len(rows), variable.size))
+            for quantity in (each for each in self.quantities if each.name == variable.layout.name):
+                _, own, others = np.intersect1d(variable.cells, quantity.cells, return_indices=True)
+                draws[:, :, own] = quantity.draws[
+                    :, (rows * self.stride if quantity.reported else rows)[:, None], others
+                ]
+            states[variable.storage] = draws.reshape(chains, len(rows), *variable.storage.shape)
+        return states
+
+    def _rows(self, most: int | None) -> np.typing.NDArray[np.intp]:
+        if not self.quantities or not self.quantities[0].draws.shape[1]:
+            raise ModelError("this result has no draws")
+        if most is not None and not (isinstance(most, int | np.integer) and most > 0):
+            raise ModelError(f"draws must be a positive whole number, not {most!r}")
+        count = min(math.ceil(q.draws.shape[1] / (self.stride if q.reported else 1)) for q in self.quantities)
+        return np.arange(count) if most is None or most >= count else np.arange(most) * count // most
+
+    def _size(self, most: int | None) -> tuple[int, int]:
+        rows = self._rows(most)
+        return len(self.quantities[0].draws), len(rows)
+
+    def log_density(self) -> Quantity:
+        output = Output.of_scalar("lp", ex.without_checks(self.graph.log_density))
+        return replay(self.states(), self._size(None), [output])[0]
+
+    def observed(self) -> list[Quantity]:
+        return observed.observed_values(self.graph)
+
+    def log_likelihood(self, most: int | None = None) -> list[Quantity]:
+        return observed.log_likelihood(self.graph, self.states(most), self._size(most))
+
+    def replicates(self, most: int | None = None) -> list[Quantity]:
+        return observed.replicates(self.graph, self.states(most), self._size(most), self.seed)
+
+    def predict(self, data: object, most: int | None = None) -> list[Quantity]:
+        return self.draw(self.forecast(data), most)
+
+    def draw(self, forecast: Forecast, most: int | None = None) -> list[Quantity]:
+        return forecast.draw(self.states(most), self._size(most), self.seed)
