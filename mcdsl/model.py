@@ -161,7 +161,16 @@ class Model:
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
         of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)
-        fit = ModelFit(self._program.span.source, graph, outcome.quantities, seed, outcome.stride, of_prior, forecast)
+        fit = ModelFit(
+            self._program.span.source,
+            graph,
+            outcome.quantities,
+            seed,
+            outcome.stride,
+            of_prior,
+            forecast,
+            steps=[choice.claim.step for choice in outcome.plan.choices],
+        )
         predictions = Draws(fit.draw(new_rows)) if new_rows and outcome.draws else None
         return Result(
             outcome.quantities,

@@ -17,6 +17,7 @@ from mcdsl.prediction.replay import States, replay
 from mcdsl.results import Quantity, Result
 
 if TYPE_CHECKING:
+    from mcdsl.inference.samplers import Step
     from mcdsl.prediction.forecast import Forecast
 
 
@@ -31,6 +32,7 @@ class ModelFit:
     stride: int
     prior: Callable[[], Result]
     forecast: Callable[[object], Forecast]
+    steps: Sequence[Step]
 
     def states(self, most: int | None = None) -> States:
         chains, rows = self._size(most)[0], self._rows(most)
