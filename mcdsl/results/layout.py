@@ -1,18 +1,68 @@
 """Numbers, columns and users' text as they appear on a terminal."""
 
 import math
+import os
 import re
+import shutil
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import NamedTuple, TextIO
 
 from mcdsl.errors import display_width
 
 # Control codes, line separators, marks that reverse the writing direction, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_ELLIPSIS = "..."
+
+
+class Colour(IntEnum):
+    """ANSI codes."""
+
+    HEADING = 1
+    BAD = 31
+    GOOD = 32
+
+
+class Terminal(NamedTuple):
+    """What a stream can show. A pipe or a file has no width."""
+
+    width: int | None = None
+    colour: bool = False
+    encoding: str = "utf-8"
+
+    @classmethod
+    def of(cls, stream: TextIO) -> "Terminal":
+        encoding = stream.encoding or "utf-8"
+        if not stream.isatty():
+            return cls(encoding=encoding)
+        # The old Windows console prints colour codes as they are. Those that obey them set one of these.
+        kind = os.environ.get("TERM") or os.environ.get("WT_SESSION") or os.environ.get("TERM_PROGRAM") or "dumb"
+        return cls(shutil.get_terminal_size().columns, kind != "dumb" and not os.environ.get("NO_COLOR"), encoding)
+
+    def spelled(self, text: str) -> str:
+        """`text` as it will appear, so that its width can be measured."""
+        return printable(text).encode(self.encoding, "backslashreplace").decode(self.encoding)
+
+    def paint(self, line: str, colour: Colour) -> str:
+        return f"\x1b[{colour.value}m{line}\x1b[0m" if self.colour else line
+
+
+PLAIN = Terminal()
 
 
 def printable(text: str) -> str:
     """`text` on one line, with whatever a terminal would act on spelled out as an escape."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shortened(text: str, width: int) -> str:
+    """`text` without as much of its middle as it must lose, since names and labels differ mostly at their ends."""
+    if display_width(text) <= width:
+        return text
+    kept = min(len(text), width - len(_ELLIPSIS))
+    while display_width(short := text[: kept - kept // 2] + _ELLIPSIS + text[len(text) - kept // 2 :]) > width:
+        kept -= 1
+    return short
 
 
 def columns(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
