@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,6 +28,9 @@ _chosen_target: ContextVar[Target | None] = ContextVar("target", default=None)
 # Inlining a vector exponential doubles a loop's speed, but each copy takes a millisecond to compile.
 _INLINED_LINES = 80
 _INLINED_LINES_OVER_ALL_CALLS = 1000
+_MOST_RECENT = 16
+_recent: dict[tuple[str, Target], Library] = {}
+_recent_lock = threading.Lock()
 
 
 @functools.cache
@@ -79,7 +83,22 @@ class Library:
 
 
 def compile_module(module: Module) -> Library:
-    """Safe on any thread: each module has its own LLVM context, and llvmlite takes a lock around every call."""
+    """Safe on any thread: each module has its own LLVM context, and llvmlite takes a lock around every call.
+
+    The code holds no data and no sizes, so new data under the same plan find it among the recent modules.
+    """
+    key = str(module), _target()
+    with _recent_lock:
+        library = _recent.pop(key, None)
+    library = library or _new_library(module)
+    with _recent_lock:
+        _recent[key] = library
+        if len(_recent) > _MOST_RECENT:
+            del _recent[next(iter(_recent))]
+    return library
+
+
+def _new_library(module: Module) -> Library:
     for name, address in foreign.resolve(name for name in module.declarations if not name.startswith("llvm.")).items():
         llvm.add_symbol(name, address)
     return Library(module, _target())

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import mcdsl
 from mcdsl.native import foreign, jit, maths
 from mcdsl.native.emit import F64, I64, PTR, VOID, Module, Variable
 
@@ -129,3 +130,12 @@ def test_mistakes_raise_instead_of_aborting():
 
     with pytest.raises(RuntimeError, match="dominate"):
         jit.compile_module(scalar_module(used_outside_its_branch))
+
+
+def test_new_data_under_the_same_plan_are_not_compiled_again(monkeypatch):
+    model = mcdsl.Model.from_string("b ~ Normal(0, 1); y ~ Normal(b * x, 1)")
+    model.run({"x": np.arange(20.0), "y": np.ones(20)}, seed=1)
+    monkeypatch.setattr(jit, "Library", None)
+    x, y = np.linspace(-1, 2, 33), np.linspace(3, 5, 33)
+    summary = model.run({"x": x, "y": y}, seed=1).summary()["b"]
+    assert abs(summary["mean"] - x @ y / (x @ x + 1)) < 4.5 * summary["mcse"]
