@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from mcdsl.errors import ModelError
 
 if TYPE_CHECKING:
-    from mcdsl.model import Model, load_plugin, run, samplers
+    from mcdsl.model import Model, compare, load_plugin, run, samplers
     from mcdsl.results import Result
 
-__all__ = ["Model", "ModelError", "Result", "load_plugin", "run", "samplers"]
+__all__ = ["Model", "ModelError", "Result", "compare", "load_plugin", "run", "samplers"]
 
 
 def __getattr__(name: str) -> Any:

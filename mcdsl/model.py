@@ -24,6 +24,7 @@ from mcdsl.inference.recording import array_name, select_outputs
 from mcdsl.inference.reporting import chain_reports, explanation, plan_entries
 from mcdsl.inference.runner import Progress, Settings
 from mcdsl.inference.starting import chosen_starts
+from mcdsl.naming import Names, listed
 from mcdsl.prediction.fit import ModelFit
 from mcdsl.results import Draws, Result, Timing
 from mcdsl.syntax import ast, parse, read_source
@@ -31,13 +32,13 @@ from mcdsl.syntax import ast, parse, read_source
 if TYPE_CHECKING:
     from mcdsl.prediction.forecast import Forecast
     from mcdsl.prediction.simulation import Simulation
+    from mcdsl.results.comparison import Comparison
 
 DEFAULT_CHAINS, MOST_CHAINS = 4, 1000
 DEFAULT_MAX_TIME = 300.0
 _FRAMES_FOR_EACH_LEVEL = 10
 _PRIOR_SECONDS = 10.0
 
-Names = str | Sequence[str]
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
@@ -87,7 +88,7 @@ class Model:
     ) -> ModelGraph:
         # Passes over an expression recurse, on Python's own frames and not on the C stack.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_FOR_EACH_LEVEL * DEEPEST_EXPRESSION))
-        wanted = [array_name(name) for name in _listed(only)]
+        wanted = [array_name(name) for name in listed(only)]
         graph = build_graph(self._program, self._entries(data), settings, _kept(keep, only), prior)
         graph.warnings += installed().broken
         if wanted:
@@ -115,7 +116,7 @@ class Model:
     ) -> str:
         """The graph and the plan, with reasons. It samples nothing."""
         graph = self._graph(data, set, keep, only, prior)
-        return explanation(graph, make_plan(graph, installed().registry, _listed(sampler), options or {}, {}))
+        return explanation(graph, make_plan(graph, installed().registry, listed(sampler), options or {}, {}))
 
     @_with_plugins
     def run(
@@ -154,9 +155,9 @@ class Model:
         starts = chosen_starts(graph, starts_by_name, chains)
         registry = installed().registry
         settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup)
-        outputs = select_outputs(graph.outputs, _listed(only))
+        outputs = select_outputs(graph.outputs, listed(only))
         planner = functools.partial(
-            make_plan, graph, registry, _listed(sampler), options or {}, starts[0], iterations=thin * (draws or 0)
+            make_plan, graph, registry, listed(sampler), options or {}, starts[0], iterations=thin * (draws or 0)
         )
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
@@ -225,11 +226,7 @@ def _chosen_seed(seed: int | None) -> int:
 
 
 def _kept(keep: Names, only: Names) -> list[str]:
-    return [*_listed(keep), *map(array_name, _listed(only))]
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    return [*listed(keep), *map(array_name, listed(only))]
 
 
 def _check_ranges(max_time: float | None, **counts: int | None) -> None:
@@ -251,6 +248,13 @@ def _check_ranges(max_time: float | None, **counts: int | None) -> None:
 def run(path: str | os.PathLike[str], data: object = None, **options: Any) -> Result:
     """Run a model file; the options are those of `Model.run`."""
     return Model.from_file(path).run(data, **options)
+
+
+def compare(results: Mapping[str, Result]) -> Comparison:
+    """Rank fits of the same data by leave-one-out prediction, and by evidence where that is exact."""
+    from mcdsl.results import comparison
+
+    return comparison.compare(results)
 
 
 def samplers() -> list[dict[str, Any]]:

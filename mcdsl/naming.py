@@ -1,9 +1,16 @@
 """How the elements of users' arrays are named, in results and in messages."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 Labels = tuple[tuple[str, ...] | None, ...]  # for each axis; None stands for 1..n
+Names = str | Sequence[str]
+
+
+def listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def element_names(name: str, shape: tuple[int, ...], cells: NDArray[np.intp], labels: Labels) -> list[str]:

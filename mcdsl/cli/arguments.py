@@ -80,6 +80,10 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     _add_run_options(run)
     _add_model_options(command("check", "validate a model and its data, and show what is observed; sample nothing"))
     _add_planning_options(command("explain", "show a model's graph and plan, with reasons; sample nothing"))
+    compare = command("compare", "fit models to the same data, and rank them by how well they predict it")
+    add = _add_data_options(compare, nargs="+")
+    _add_length_options(add)
+    add("--json", dest="as_json", action="store_true", help="print one JSON object in place of the table")
     simulate = command("simulate", "draw one fake data set from a model; --set also holds random variables fixed")
     add = _add_data_options(simulate)
     add("--seed", metavar="S", type=int, help="repeat a simulation (default: pick a seed and report it)")
@@ -101,8 +105,8 @@ def _add_plugin_option(add: Callable[..., object]) -> None:
     add("--plugin", dest="plugins", metavar="FILE.py", action="append", type=Path, help="load a plugin; repeatable")
 
 
-def _add_data_options(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    parser.add_argument("path", metavar="MODEL", type=Path, help="a .mc file")
+def _add_data_options(parser: argparse.ArgumentParser, **count: Any) -> Callable[..., object]:
+    parser.add_argument("paths" if count else "path", metavar="MODEL", type=Path, help="a .mc file", **count)
     add = parser.add_argument_group("model and data").add_argument
     add("--data", metavar="FILE", action="append", type=Path, help="a data file, in place of the model's; repeatable")
     add(
@@ -137,17 +141,33 @@ def _add_planning_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the run").add_argument
+def _add_length_options(add: Callable[..., object]) -> None:
     add("--chains", metavar="N", type=int, help="number of chains (default: 4, or as many as --init starts)")
     add("--draws", metavar="N", type=int, help="draws kept from each chain (default: until converged)")
     add("--warmup", metavar="N", type=int, help="iterations of each chain spent on tuning, and discarded")
     add("--thin", metavar="K", type=int, help="keep every Kth iteration (default: 1)")
     add("--seed", metavar="S", type=int, help="repeat a run (default: pick a seed and report it)")
-    add("--init", metavar="NAME=V[,V...]", action=_Collect, type=_starts, help="one start, or one for each chain")
     add("--max-time", metavar="S", type=float, help="stop after S seconds (default: 300, unless --draws is given)")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the run").add_argument
+    _add_length_options(add)
+    add("--init", metavar="NAME=V[,V...]", action=_Collect, type=_starts, help="one start, or one for each chain")
+    add("--save-warmup", action="store_true", help="keep the start and the warm-up, for plots and .nc files")
 
     add = parser.add_argument_group("output").add_argument
     add("--predict", metavar="FILE", action="append", type=Path, help="predict the outcome of these new rows")
-    add("--out", metavar="FILE", type=Path, help="write the draws to a .csv file")
+    add("--out", metavar="FILE", type=Path, help="write the draws to a .csv, .parquet or .nc file")
+    add(
+        "--include",
+        metavar="GROUPS",
+        action="extend",
+        type=split_list,
+        help="add to --out: log_likelihood, posterior_predictive, prior",
+    )
+    add("--plot", metavar="FILE", type=Path, help="draw a .png, .svg or .pdf")
+    add("--plot-kind", metavar="KIND", help="such as posterior, trace, forest or pair (default: what suits the model)")
+    add("--plot-vars", metavar="NAMES", action="extend", type=split_list, help="plot just these, as in a,b[2]")
+    add("--report", metavar="FILE.html", type=Path, help="write one page with the model, verdict, tables and plots")
     add("--json", dest="as_json", action="store_true", help="print one JSON object in place of the table")

@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error already has it
     gc.set_threshold(200_000)  # imports and expressions all stay alive, so collecting among them only costs time
     arguments = parse(argv)
+    if arguments["command"] == "run":
+        arguments["command_line"] = shlex.join(["mcdsl", *(sys.argv[1:] if argv is None else argv)])
     try:
         for path in arguments.pop("plugins", ()):
             mcdsl.load_plugin(path)
@@ -50,24 +53,49 @@ def main(argv: Sequence[str] | None = None) -> int:
         return Status.BUG
 
 
-def _run(path: Path, out: Path | None = None, as_json: bool = False, **options: Any) -> Status:
-    from mcdsl.results import check_output, text
+def _run(path: Path, command_line: str, as_json: bool = False, **options: Any) -> Status:
+    from mcdsl.cli.outputs import Outputs
+    from mcdsl.results import text
 
-    model = mcdsl.Model.from_file(path)
-    if out is not None:
-        check_output(out, [path, *model.data_files, *options.get("data", []), *options.get("predict", [])])
+    model, outputs = mcdsl.Model.from_file(path), Outputs.taken_from(options)
+    outputs.check([path, *model.data_files, *options.get("data", []), *options.get("predict", [])])
+    if outputs.needs_warmup:
+        options["save_warmup"] = True
     with progress_bar() as progress:
         result = model.run(progress=progress, **options)
     try:
-        if out is not None:
-            result.write(out)
+        outputs.write(result, command_line)
     finally:  # a full disk must not cost the summary too
-        _show(json.dumps(result.to_dict(), allow_nan=False) if as_json else text.report(result))
+        if as_json:
+            _show(json.dumps(result.to_dict(), allow_nan=False))
+        else:
+            _show(text.report(result, text.Terminal.of(sys.stdout)), is_safe=True)
         for message in text.messages(result):
             _tell(message)
     if result.interrupted:
         return Status.INTERRUPTED
     return Status.DONE if result.converged else Status.NOT_CONVERGED
+
+
+def _compare(paths: list[Path], as_json: bool = False, **options: Any) -> Status:
+    from mcdsl.results import comparison
+
+    if len(set(paths)) < max(len(paths), 2):
+        raise ModelError("compare needs two or more different models")
+    comparison.check_available()
+    models = {str(path): mcdsl.Model.from_file(path) for path in paths}
+    results = {}
+    with progress_bar() as progress:
+        for name, model in models.items():
+            results[name] = model.run(progress=progress, **options)
+            options["seed"] = results[name].seed  # one seed repeats the whole comparison
+            if results[name].interrupted:
+                raise KeyboardInterrupt
+    outcome = mcdsl.compare(results)
+    seed = options["seed"]
+    _show(json.dumps(outcome.to_dict() | {"seed": seed}, allow_nan=False) if as_json else f"{outcome}\nSeed {seed}.")
+    _tell_all({"warning": outcome.warnings, "not reliable": outcome.problems})
+    return Status.NOT_CONVERGED if outcome.problems else Status.DONE
 
 
 def _simulate(path: Path, out: Path | None = None, as_json: bool = False, **options: Any) -> Status:
@@ -80,17 +108,14 @@ def _simulate(path: Path, out: Path | None = None, as_json: bool = False, **opti
     if out is not None:
         simulation.write(out)
     _show(json.dumps(simulation.to_dict(), allow_nan=False) if as_json else str(simulation))
-    for note in simulation.notes:
-        _tell(f"note: {note}")
+    _tell_all({"note": simulation.notes})
     return Status.DONE
 
 
 def _check(path: Path, **options: Any) -> Status:
     check = mcdsl.Model.from_file(path).check(**options)
     _show(str(check))
-    for kind, messages in {"note": check.notes, "warning": check.warnings}.items():
-        for message in messages:
-            _tell(f"{kind}: {message}")
+    _tell_all({"note": check.notes, "warning": check.warnings})
     return Status.DONE
 
 
@@ -118,8 +143,7 @@ def _explain(path: Path, **options: Any) -> Status:
 def _samplers(as_json: bool = False, check: str | None = None) -> Status:
     from mcdsl.inference.loading import installed
 
-    for message in installed().broken:
-        _tell(f"warning: {message}")
+    _tell_all({"warning": installed().broken})
     if check is not None:
         from mcdsl.testing import examine
 
@@ -142,6 +166,7 @@ def _describe_sampler(sampler: dict[str, Any]) -> str:
 _COMMANDS: dict[str, Callable[..., Status]] = {
     "run": _run,
     "check": _check,
+    "compare": _compare,
     "simulate": _simulate,
     "examples": _examples,
     "explain": _explain,
@@ -149,21 +174,32 @@ _COMMANDS: dict[str, Callable[..., Status]] = {
 }
 
 
-def _show(text: str) -> None:
-    error = _write(text, sys.stdout)
+def _show(text: str, is_safe: bool = False) -> None:
+    """Safe text has users' control characters escaped already, and may hold colours of ours."""
+    error = _write(text if is_safe else _escaped(text), sys.stdout)
     if error is not None and not isinstance(error, BrokenPipeError):  # a reader such as `head` may leave early
         raise ModelError(f"cannot write to standard output: {error.strerror}")
 
 
 def _tell(text: str) -> None:
-    _write(text, sys.stderr)
+    _write(_escaped(text), sys.stderr)
+
+
+def _tell_all(messages: dict[str, list[str]]) -> None:
+    for kind, group in messages.items():
+        for message in group:
+            _tell(f"{kind}: {message}")
+
+
+def _escaped(text: str) -> str:
+    from mcdsl.results.layout import printable
+
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _write(text: str, stream: TextIO) -> OSError | None:
-    from mcdsl.results.layout import printable
-
     try:
-        print("\n".join(map(printable, text.split("\n"))), file=stream, flush=True)
+        print(text, file=stream, flush=True)
     except OSError as error:
         # Python flushes the stream again when it exits, and would complain then.
         with open(os.devnull, "w") as sink:

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mcdsl.naming import Labels
+from mcdsl.naming import Labels, Names, listed
 from mcdsl.results import export, files, text
 from mcdsl.results.chain_report import ChainReport
 from mcdsl.results.convergence import Assessment
@@ -15,6 +15,9 @@ from mcdsl.results.draws import Draws, look_up
 from mcdsl.results.fit import Fit
 from mcdsl.results.quantity import Floats, Quantity
 from mcdsl.results.summary import Diagnosed, Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -151,13 +154,30 @@ class Result:
             contents["predictions"] = self.predictions.summary()
         return {key: strict(value) for key, value in contents.items()}
 
-    def write(self, path: files.FilePath) -> None:
+    def write(self, path: files.FilePath, include: Names = ()) -> None:
         """Write the reported draws in the format that the suffix names. An older file survives a failure."""
-        files.write(self, path)
+        files.write(self, path, listed(include))
 
-    def to_arviz(self) -> Any:
-        """The reported draws as an `InferenceData` (ArviZ 0.x) or a `DataTree` (1.x)."""
-        return export.to_arviz(self)
+    def to_arviz(self, include: Names = ()) -> Any:
+        """An `InferenceData` (ArviZ 0.x) or a `DataTree` (1.x). `include` names more groups, such as log_likelihood."""
+        return export.to_arviz(self, listed(include))
+
+    def plot(self, kind: str | None = None, names: Names = ()) -> "Figure":
+        """A matplotlib figure: by default of the kind, and of the variables, that suit the model."""
+        from mcdsl.results import plots
+
+        return plots.plot(self, kind, listed(names))
+
+    def report(self, path: files.FilePath, command: str = "") -> None:
+        """Write one self-contained HTML page."""
+        from mcdsl.results import report
+
+        report.write(self, path, command)
+
+    def _repr_html_(self) -> str:
+        from mcdsl.results import report
+
+        return report.fragment(self)
 
     def __repr__(self) -> str:
         return "\n".join([text.report(self), *text.messages(self)])

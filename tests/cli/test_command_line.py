@@ -23,7 +23,23 @@ def result_of(draws=1000, name="theta", interrupted=False):
     quantities = [Quantity(name, np.random.default_rng(0).normal(size=(4, draws, 1)), (), np.array([0]), ())]
     notes, warnings, timing = ["a note"], ["a warning"], Timing(0, 0, 0, 0)
     return Result(
-        quantities, assess(quantities), [], 7, 4, draws, 0, [], {}, {}, None, 0, notes, warnings, timing, interrupted
+        quantities,
+        assess(quantities),
+        [],
+        7,
+        4,
+        draws,
+        0,
+        [],
+        {},
+        {},
+        None,
+        0,
+        notes,
+        warnings,
+        timing,
+        None,
+        interrupted,
     )
 
 

@@ -1,0 +1,72 @@
+"""The files that a run is asked for: checked before it starts, and each written even if another fails."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mcdsl.errors import ModelError
+from mcdsl.results import Result, files
+
+_DRAWN_FROM_THE_START = ("warmup", "contour", "surface")
+
+
+@dataclasses.dataclass
+class Outputs:
+    out: Path | None = None
+    include: Sequence[str] = ()
+    plot: Path | None = None
+    plot_kind: str | None = None
+    plot_vars: Sequence[str] = ()
+    report: Path | None = None
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> "Outputs":
+        return cls(
+            **{field.name: options.pop(field.name) for field in dataclasses.fields(cls) if field.name in options}
+        )
+
+    @property
+    def needs_warmup(self) -> bool:
+        return self.plot_kind in _DRAWN_FROM_THE_START
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        if self.include and not self.out:
+            raise ModelError("--include adds to the file of --out, but there is none", hint="add --out draws.nc")
+        if (self.plot_kind or self.plot_vars) and not self.plot:
+            raise ModelError("--plot-kind and --plot-vars need a file to draw in", hint="add --plot FILE.png")
+        if self.out:
+            files.check_output(self.out, inputs, self.include)
+        if self.plot:
+            from mcdsl.results import plots
+
+            plots.check(self.plot_kind, self.plot)
+            files.check_writable(self.plot, inputs)
+        if self.report:
+            from mcdsl.results import report
+
+            report.check(self.report)
+            files.check_writable(self.report, inputs)
+
+    def write(self, result: Result, command_line: str) -> None:
+        writers = [
+            (self.out, functools.partial(result.write, include=self.include)),
+            (self.plot, functools.partial(self._draw, result)),
+            (self.report, functools.partial(result.report, command=command_line)),
+        ]
+        errors = []
+        for path, write in writers:
+            try:
+                if path:
+                    write(path)
+            except ModelError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def _draw(self, result: Result, path: os.PathLike[str]) -> None:
+        from mcdsl.results import plots
+
+        plots.save(result.plot(self.plot_kind, self.plot_vars), path)
