@@ -80,6 +80,11 @@ class Summary(dict[str, dict[str, float]]):
     def __repr__(self) -> str:
         return _laid_out(self._shown, PLAIN)
 
+    def _repr_html_(self) -> str:
+        from mcdsl.results.report import in_notebook, tables
+
+        return in_notebook(tables.statistics(self._shown))
+
 
 def shown_elements(quantity: Quantity) -> Indices:
     size = len(quantity.cells)
