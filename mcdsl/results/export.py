@@ -1,21 +1,30 @@
-"""Draws in other programs' formats: CSV and ArviZ."""
+"""Draws in other programs' formats: CSV, Parquet, netCDF and ArviZ."""
+
+from __future__ import annotations
 
 import csv
 import io
 import re
+import warnings
+from collections.abc import Collection, Iterator
+from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mcdsl.errors import ModelError
+from mcdsl.naming import Names
+from mcdsl.results.groups import INDEX_NAMES, apart_from, at_posterior_draws, requested, storable
 from mcdsl.results.quantity import Floats
 
 if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
-_INDEX_NAMES = ("chain", "draw")
-_BLOCK_VALUES = 1 << 15
+_CSV_BLOCK_VALUES = 1 << 15
+_ROW_GROUP_VALUES = 1 << 22
+# Parquet's footer, which is held in memory, has an entry for each column of each row group.
+_FEWEST_GROUP_ROWS = 500
 # Spreadsheets may also start a cell after a semicolon, tab or line break, in spite of the quotes.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@])""")
 
@@ -25,27 +34,57 @@ def as_text(cell: str) -> str:
     return _FORMULA_START.sub(r"\1'", cell)
 
 
-def write_csv(result: "Result", path: Path) -> None:
-    quantities = [each.quantity for each in result.reported]
-    names = _apart_from_indices([name for quantity in quantities for name in quantity.names()])
-    header = [*_INDEX_NAMES, *map(as_text, names)]
-    step = max(1, _BLOCK_VALUES // len(header))
-    first_line = io.StringIO()
-    csv.writer(first_line).writerow(header)
+def require(purpose: str, extra: str, *modules: str) -> None:
+    """Refuse unless the modules are installed. It imports none of them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise ModelError(f"{purpose} needs {' and '.join(missing)}", hint=f"pip install '.[{extra}]'")
+
+
+class _Table:
+    """One row for each draw: the chain's number, the draw's, then every element."""
+
+    def __init__(self, result: Result, include: Collection[str]) -> None:
+        self._chains, self._draws = result.chains, result.draws
+        self._groups = at_posterior_draws(result, include)
+        self.header: list[str] = [*INDEX_NAMES]
+        for title, group in self._groups.items():
+            prefix = "" if title == "posterior" else f"{title}."
+            names = [storable(prefix + name) for quantity in group.quantities for name in quantity.names()]
+            self.header += apart_from(set(self.header), names)
+
+    def blocks(self, rows: int, order: Literal["C", "F"]) -> Iterator[Floats]:
+        """Each overwrites the one before, so that the draws are never copied whole."""
+        buffer = np.empty((min(rows, self._draws), len(self.header)), order=order)
+        for chain in range(self._chains):
+            for start in range(0, self._draws, rows):
+                block, column = buffer[: self._draws - start], len(INDEX_NAMES)
+                block[:, 0], block[:, 1] = chain + 1, np.arange(start, start + len(block)) + 1
+                for quantities, stride in self._groups.values():
+                    first, skipped = -(-start // stride), -start % stride
+                    for quantity in quantities:
+                        part = block[:, column : column + len(quantity.cells)]
+                        if stride > 1:
+                            part[:] = np.nan
+                        known = part[skipped::stride]
+                        known[:] = quantity.draws[chain, first : first + len(known)]
+                        column += len(quantity.cells)
+                yield block
+
+
+def write_csv(result: Result, path: Path, include: Collection[str]) -> None:
+    table, first_line = _Table(result, include), io.StringIO()
+    csv.writer(first_line).writerow(map(as_text, table.header))
     with path.open("wb") as file:
-        file.write(first_line.getvalue().removesuffix("\r\n").encode(errors="backslashreplace") + b"\n")
-        for chain in range(result.chains):
-            for start in range(0, result.draws, step):
-                numbers = np.arange(start, min(start + step, result.draws)) + 1.0
-                blocks = [quantity.draws[chain, start : start + step] for quantity in quantities]
-                file.write(_csv_rows(np.column_stack([np.full_like(numbers, chain + 1), numbers, *blocks])))
+        file.write(first_line.getvalue().removesuffix("\r\n").encode() + b"\n")
+        for block in table.blocks(max(1, _CSV_BLOCK_VALUES // len(table.header)), "C"):
+            file.write(_csv_rows(block))
 
 
 def _csv_rows(rows: Floats) -> bytes:
     """Rows in the shortest digits that read back exactly. orjson finds those some twenty times faster than `repr`."""
     import orjson
 
-    nested = orjson.dumps(np.ascontiguousarray(rows), option=orjson.OPT_SERIALIZE_NUMPY)
+    nested = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
     text = (nested[2:-1] + b",[").replace(b"],[", b"\n").replace(b".0,", b",").replace(b".0\n", b"\n")
     non_finite = rows[~np.isfinite(rows)]
     if len(non_finite):
@@ -54,31 +93,45 @@ def _csv_rows(rows: Floats) -> bytes:
     return text
 
 
-def to_arviz(result: "Result") -> Any:
-    try:
+def write_parquet(result: Result, path: Path, include: Collection[str]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table, indices = _Table(result, include), len(INDEX_NAMES)
+    types = [pa.int64()] * indices + [pa.float64()] * (len(table.header) - indices)
+    schema = pa.schema(zip(table.header, types, strict=True))
+    plain = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, **plain) as writer:
+        for block in table.blocks(max(_FEWEST_GROUP_ROWS, _ROW_GROUP_VALUES // len(types)), "F"):
+            columns = [*block.T[:indices].astype(np.int64, order="C"), *block.T[indices:]]
+            # `pa.array` would import pandas.
+            arrays = [
+                pa.Array.from_buffers(kind, len(block), [None, pa.py_buffer(column)])
+                for kind, column in zip(types, columns, strict=True)
+            ]
+            writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
+
+
+def write_netcdf(result: Result, path: Path, include: Collection[str]) -> None:
+    from mcdsl.results import data_tree
+
+    data_tree.of_result(result, include).to_netcdf(path, engine="h5netcdf")
+
+
+def to_arviz(result: Result, include: Names = ()) -> Any:
+    require("to_arviz()", "arviz", "arviz")
+    from mcdsl.results import data_tree
+
+    return for_arviz(data_tree.of_result(result, requested(include)))
+
+
+def for_arviz(tree: Any) -> Any:
+    """ArviZ 1.x takes an xarray tree as it is, and 0.x has a class of its own."""
+    arviz = imported_arviz()
+    return arviz.InferenceData.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def imported_arviz() -> Any:
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.x announces 1.x once a day
         import arviz
-    except ImportError as error:
-        raise ModelError(f"to_arviz() needs ArviZ ({error})", hint="pip install '.[arviz]'") from None
-    quantities = [each.quantity for each in result.reported]
-    if not (quantities and result.draws):
-        raise ModelError("this result has no draws to give to ArviZ")
-    posterior, dims, coords = {}, {}, {}
-    for name, quantity in zip(_apart_from_indices([each.name for each in quantities]), quantities, strict=True):
-        posterior[name] = quantity.array()
-        dims[name] = [f"{name}_dim_{axis}" for axis in range(len(quantity.shape))]
-        for dim, size, labels in zip(dims[name], quantity.shape, quantity.labels, strict=True):
-            coords[dim] = np.arange(1, size + 1) if labels is None else np.array(labels)
-    from_dict: Any = arviz.from_dict
-    groups = posterior if arviz.__version__.startswith("0.") else {"posterior": posterior}
-    return from_dict(groups, coords=coords, dims=dims)
-
-
-def _apart_from_indices(names: list[str]) -> list[str]:
-    """`names`, with underscores after any that the chain and draw numbers already use."""
-
-    def free(name: str) -> str:
-        while name in names:
-            name += "_"
-        return name
-
-    return [free(name) if name in _INDEX_NAMES else name for name in names]
+    return arviz

@@ -2,26 +2,40 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mcdsl.errors import ModelError
-from mcdsl.results.export import write_csv
+from mcdsl.naming import Names
+from mcdsl.results import export
+from mcdsl.results.groups import requested
 
 if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
 FilePath = str | os.PathLike[str]
-Writer = Callable[["Result", Path], None]
-
-_WRITERS: dict[str, Writer] = {".csv": write_csv}
+Writer = Callable[["Result", Path, Collection[str]], None]
 
 
-def check_output(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
-    """Refuse a path that could not be written or that is one of `inputs`, so that no run is wasted on it."""
-    _writer_for(path)
+class _Format(NamedTuple):
+    writer: Writer
+    is_table: bool
+    extra: str = ""
+    modules: tuple[str, ...] = ()
+
+
+_FORMATS = {
+    ".csv": _Format(export.write_csv, True),
+    ".parquet": _Format(export.write_parquet, True, "parquet", ("pyarrow",)),
+    ".nc": _Format(export.write_netcdf, False, "arviz", ("xarray", "h5netcdf", "h5py")),
+}
+
+
+def check_output(path: FilePath, inputs: Iterable[FilePath] = (), include: Names = ()) -> None:
+    """Refuse what could not be written, or a path that is one of `inputs`, so that no run is wasted on it."""
+    _writer_for(path, requested(include))
     check_writable(path, inputs)
 
 
@@ -31,10 +45,11 @@ def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
             raise ModelError(f"cannot write {path}: it is also an input of this run", hint="choose another name")
 
 
-def write(result: "Result", path: FilePath) -> None:
-    writer = _writer_for(path)
+def write(result: "Result", path: FilePath, include: Names = ()) -> None:
+    groups = requested(include)
+    writer = _writer_for(path, groups)
     with replacing(path) as staged:
-        writer(result, staged)
+        writer(result, staged, groups)
 
 
 @contextmanager
@@ -45,11 +60,15 @@ def replacing(path: FilePath) -> Iterator[Path]:
         staged.replace(target)
 
 
-def _writer_for(path: FilePath) -> Writer:
-    writer = _WRITERS.get(Path(path).suffix.lower())
-    if writer is None:
-        raise ModelError(f"cannot write {path}: unknown format", hint=f"the name must end in {' or '.join(_WRITERS)}")
-    return writer
+def _writer_for(path: FilePath, include: Collection[str]) -> Writer:
+    chosen = _FORMATS.get(Path(path).suffix.lower())
+    if chosen is None:
+        raise ModelError(f"cannot write {path}: unknown format", hint=f"the name must end in {' or '.join(_FORMATS)}")
+    if chosen.is_table and "prior" in include:
+        message = f"cannot write {path}: its rows are posterior draws, so it cannot include the prior"
+        raise ModelError(message, hint="write a .nc file, or make a second run with --prior")
+    export.require(f"writing {path}", chosen.extra, *chosen.modules)
+    return chosen.writer
 
 
 @contextmanager

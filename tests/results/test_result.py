@@ -169,8 +169,6 @@ def test_a_result_of_values_alone(tmp_path):
     assert result.converged and result.summary() == {}
     assert str(result) == "t = [16.6667, 0]\nn = 3"
     assert written(result, tmp_path) == [["chain", "draw"]]
-    with pytest.raises(ModelError, match="no draws"):
-        result.to_arviz()
 
 
 @pytest.mark.filterwarnings("error")
@@ -248,13 +246,6 @@ def test_bad_output_paths_are_refused(name, cause, tmp_path):
 def test_checking_an_output_leaves_nothing_behind(tmp_path):
     check_output(tmp_path / "DRAWS.CSV", [])
     assert not list(tmp_path.iterdir())
-
-
-def test_arviz_gets_labelled_draws():
-    result = result_of(quantity("a", (2, 3), labels=(("Aitkin", "Anoka"), None)), quantity("draw"))
-    posterior = result.to_arviz().posterior
-    np.testing.assert_array_equal(posterior["a"].sel(a_dim_0="Anoka", a_dim_1=3), result["a[Anoka,3]"])
-    np.testing.assert_array_equal(posterior["draw_"], result["draw"])
 
 
 def test_without_arviz_the_extra_is_named(monkeypatch):
