@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.results import files
 
@@ -61,9 +63,8 @@ def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = (
     check(kind)
     module, function = KINDS[kind or suited(result)[0]]
     draw = getattr(importlib.import_module(f"{__name__}.{module}"), function)
-    with Canvas.drawing() as figure:
-        if not result.converged:
-            figure.warn("Not converged: these draws may not represent the posterior")
+    cautions = [] if result.converged else ["Not converged: the draws may not represent the posterior"]
+    with Canvas.drawing(cautions) as figure, np.errstate(all="ignore"):
         draw(figure, result, [names] if isinstance(names, str) else list(names))
     return figure
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from mcdsl.results.plots import style
+from mcdsl.results.plots import fonts, style
+
+_WARNING_HEIGHT = 0.22  # inches
 
 
 class Canvas(Figure):
@@ -20,14 +24,35 @@ class Canvas(Figure):
 
     @classmethod
     @contextmanager
-    def drawing(cls) -> Iterator[Canvas]:
+    def drawing(cls, cautions: list[str]) -> Iterator[Canvas]:
+        """`cautions` go at the foot of whatever the block draws."""
         with _styled():
             figure = cls(layout="constrained")
             FigureCanvasAgg(figure)
             yield figure
+            if missing := figure._choose_fonts():
+                cautions = [*cautions, f"No installed font has U+{ord(min(missing)):04X}: install one, such as Noto"]
+            if cautions:
+                figure._add_foot(cautions)
 
-    def warn(self, message: str) -> None:
-        self.supxlabel(message, color=style.ALERT, fontsize=style.TEXT, fontweight="bold")
+    def _choose_fonts(self) -> set[str]:
+        """Returns the characters that will show as boxes."""
+        texts = [text for text in self.findobj(Text) if not text.get_text().isascii()]
+        families, missing = fonts.covering("".join(text.get_text() for text in texts))
+        for text in texts:
+            text.set_fontfamily(families)
+        return missing
+
+    def _add_foot(self, lines: list[str]) -> None:
+        width, height = self.get_size_inches()
+        taller = height + _WARNING_HEIGHT * len(lines)
+        self.set_size_inches(width, taller)
+        if self.get_layout_engine() is None:
+            kept = height / taller
+            for axes in self.axes:
+                left, bottom, across, up = axes.get_position(original=True).bounds
+                axes.set_position((left, 1 - (1 - bottom) * kept, across, up * kept))
+        self.supxlabel("\n".join(lines), color=style.ALERT, fontsize=style.SMALL, fontweight="bold")
 
     def draw(self, renderer: RendererBase) -> None:
         with _styled():
@@ -40,9 +65,12 @@ class Canvas(Figure):
     def _repr_png_(self) -> bytes:
         """Notebooks show other figures only once pyplot has been imported."""
         image = io.BytesIO()
-        self.savefig(image, format="png")
+        self.savefig(image, format="png", dpi="figure")
         return image.getvalue()
 
 
-def _styled() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(style.SETTINGS)
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the figure says so, once
+        yield

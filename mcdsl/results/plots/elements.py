@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mcdsl.errors import ModelError, did_you_mean
+from mcdsl.results.layout import to_precision
 from mcdsl.results.quantity import Floats, Indices, Quantity
 from mcdsl.results.summary import Diagnosed
 
@@ -36,6 +37,10 @@ class Element(NamedTuple):
         """As (chain, draw)."""
         return self.quantity.draws[:, :, self.place]
 
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.of.failing[self.place])
+
 
 class Selection(NamedTuple):
     of: Diagnosed
@@ -56,7 +61,7 @@ def selected(result: Result, names: Sequence[str]) -> list[Selection]:
         if array not in arrays:
             hint = did_you_mean(array, arrays) or "--keep adds to the reported quantities"
             raise ModelError(f"cannot plot '{name}': it is not among the reported quantities", hint=hint)
-        places.setdefault(array, []).extend(_places(arrays[array].quantity, name))
+        places.setdefault(array, []).extend(places_of(arrays[array].quantity, name))
     return [Selection(arrays[array], np.array(list(dict.fromkeys(own)))) for array, own in places.items()]
 
 
@@ -75,7 +80,17 @@ def pick(result: Result, names: Sequence[str], most: int) -> tuple[list[Element]
     return elements, sum(len(each.places) for each in selections)
 
 
-def _places(quantity: Quantity, name: str) -> Sequence[int]:
+def interval(element: Element) -> str:
+    """The median and the 90% interval, to about two digits of the interval's width."""
+    statistics = element.of.statistics
+    low, median, high = (float(each[element.place]) for each in (statistics.q5, statistics.q50, statistics.q95))
+    if element.quantity.discrete:
+        return f"mean {to_precision(float(statistics.mean[element.place]), statistics.sd[element.place] / 10)}"
+    step = min(median - low, high - median) / 4
+    return "{} [{}, {}]".format(*(to_precision(value, step) for value in (median, low, high)))
+
+
+def places_of(quantity: Quantity, name: str) -> Sequence[int]:
     if name == quantity.name:
         return range(len(quantity.cells))
     known = quantity.names()

@@ -12,6 +12,7 @@ PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7
 POSTERIOR, PRIOR, LIKELIHOOD = PALETTE[:3]
 FILL, INK, MUTED, FAINT, ALERT = "#9CC8E4", "#222222", "#6B6B6B", "#E4E4E4", "#C81E1E"
 
+FONT = "DejaVu Sans"  # comes with matplotlib
 WIDTH = 7.5  # inches, of a figure that spans a page
 TEXT, SMALL = 9.0, 8.0  # points
 
@@ -21,7 +22,7 @@ SETTINGS: dict[Any, Any] = {
     "text.usetex": False,
     "axes.formatter.use_mathtext": False,
     "axes.formatter.limits": (-4, 7),
-    "font.family": ["DejaVu Sans"],
+    "font.family": [FONT],
     "font.size": TEXT,
     "text.color": INK,
     "figure.dpi": 100,
