@@ -52,6 +52,7 @@ from mcdsl.inference.samplers import (
 )
 from mcdsl.native import Kernel, Machine, Program, kernel, subroutine
 from mcdsl.native.linear_algebra import COVARIANCE_INVERSE
+from mcdsl.results.fit import Trials
 from mcdsl.transforms.collapse import integrate_out
 
 __all__ = [
@@ -104,6 +105,7 @@ __all__ = [
     "Support",
     "Target",
     "Transition",
+    "Trials",
     "Univariate",
     "Variable",
     "derive_conditional",

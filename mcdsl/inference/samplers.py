@@ -17,6 +17,7 @@ from mcdsl.errors import ModelError
 from mcdsl.expr import Expr
 from mcdsl.graph import Factor, ModelGraph, Proofs, Values, Variable
 from mcdsl.native import Kernel, Machine
+from mcdsl.results.fit import Trials
 
 
 class Target:
@@ -98,6 +99,7 @@ class Step:
 
     warmup, first_window = 1000, 25  # how many iterations it needs to tune, and how soon `adapt` may first be called
     per_draw: Mapping[str, Expr] = {}  # scalar states, by ArviZ's names, that are stored and zeroed at each kept draw
+    one_at_a_time = False  # it updates its elements singly and in order, so a plot of its path follows the axes
 
     def emit(self, kernel: Kernel, warming_up: Expr) -> None:
         """Write the update. Nothing may be tuned unless `warming_up` holds."""
@@ -140,6 +142,10 @@ class Step:
     def formulas(self, graph: ModelGraph) -> list[str]:
         """What it draws from, in the graph's names. Only `mcdsl explain` asks."""
         return []
+
+    def trials(self, count: int, seed: int) -> Trials | None:
+        """If it samples by rejection: fresh proposals from the envelope that it ran with. Only a plot asks."""
+        return None
 
 
 class Kind(IntEnum):

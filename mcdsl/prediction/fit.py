@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mcdsl import expr as ex
 from mcdsl.errors import ModelError, Source
-from mcdsl.graph import ModelGraph, Output
+from mcdsl.graph import ModelGraph, Output, Variable
+from mcdsl.inference.forward import split_forward
 from mcdsl.prediction import observed
 from mcdsl.prediction.replay import States, replay
 from mcdsl.results import Quantity, Result
+from mcdsl.results.quantity import Floats
 
 if TYPE_CHECKING:
     from mcdsl.inference.samplers import Step
@@ -62,6 +64,14 @@ class ModelFit:
     def log_density(self) -> Quantity:
         output = Output.of_scalar("lp", ex.without_checks(self.graph.log_density))
         return replay(self.states(), self._size(None), [output])[0]
+
+    def without_predictions(self, kept: Collection[Variable]) -> ModelGraph:
+        return split_forward(self.graph, kept)[0]
+
+    def evaluate(self, values: Sequence[ex.Expr], states: States) -> list[Floats]:
+        outputs = [Output.of_scalar("value", ex.without_checks(value)) for value in values]
+        size = 1, len(next(iter(states.values())))
+        return [each.draws[0, :, 0] for each in replay({key: own[None] for key, own in states.items()}, size, outputs)]
 
     def observed(self) -> list[Quantity]:
         return observed.observed_values(self.graph)

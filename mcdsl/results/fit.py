@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from mcdsl.errors import Source
     from mcdsl.expr import Expr
-    from mcdsl.graph import ModelGraph
-    from mcdsl.results.quantity import Floats, Quantity
+    from mcdsl.graph import ModelGraph, Variable
+    from mcdsl.results.quantity import Flags, Floats, Quantity
     from mcdsl.results.result import Result
+
+
+class Trials(NamedTuple):
+    """Proposals from a rejection sampler's envelope. Each is kept with the probability target / envelope."""
+
+    names: Sequence[str]  # of the elements that are proposed together
+    points: Floats  # (trial, element)
+    accepted: Flags
+    shares: Floats  # the uniform variate that decided each, which is its height as a share of the envelope's
+    curves: Callable[[Floats], tuple[Floats, Floats]] | None  # for one element: log target and log envelope at values
+
+
+class Workings(Protocol):
+    """What plots ask of a sampler's step."""
+
+    one_at_a_time: bool
+
+    def trials(self, count: int, seed: int) -> Trials | None: ...
 
 
 class Fit(Protocol):
@@ -19,6 +37,11 @@ class Fit(Protocol):
     source: Source
     graph: ModelGraph  # as the user wrote it, before any transform
     stride: int  # under `only`, a long run keeps all its variables at just every so many draws, and these use those
+    seed: int
+
+    @property
+    def steps(self) -> Sequence[Workings]:
+        """In the order that they run. The result's plan starts with an entry for each, in the opposite order."""
 
     def prior(self) -> Result:
         """A run with nothing observed, which gives the prior and the prior predictive."""
@@ -28,6 +51,12 @@ class Fit(Protocol):
 
     def log_density(self) -> Quantity:
         """Of the model as written, at each draw."""
+
+    def without_predictions(self, kept: Collection[Variable]) -> ModelGraph:
+        """The graph less the variables, other than these, that nothing observed depends on."""
+
+    def evaluate(self, values: Sequence[Expr], states: Mapping[Expr, Floats]) -> list[Floats]:
+        """Each scalar at any states of one's choosing, which are given as (point, *shape)."""
 
     def observed(self) -> list[Quantity]:
         """The observed cells, as one draw of one chain."""

@@ -15,7 +15,7 @@ from mcdsl_rejection.trials import RejectionStep
 
 class EnvelopeStep(RejectionStep):
     def __init__(self, envelope: Envelope, suspects: Sequence[Floats]) -> None:
-        super().__init__(envelope.block.work)
+        super().__init__(envelope.block.variables, envelope.block.checked_log_density, envelope.block.work)
         self._suspects, self._has_visited = suspects, expr.state("visited")
         self._block, pieces = envelope.block, envelope.pieces
         # Each piece is two entries: the part under its squeeze, and the part between squeeze and envelope.
@@ -47,7 +47,16 @@ class EnvelopeStep(RejectionStep):
                 kernel.set(self._has_visited[()], 1.0)
         super().emit(kernel, warming_up)
 
-    def emit_trial(self, kernel: Kernel) -> None:
+    def log_envelope(self) -> Expr:
+        slot, x = expr.index(self._slots.shape[0]), self._block.elements[0]
+        _, _, ceiling, lower, _, upper = (self._slots[slot, column] for column in range(6))
+        return expr.largest(slot, expr.select((lower <= x) & (x <= upper), ceiling, -expr.INF))
+
+    def emit_proposal(self, kernel: Kernel) -> Expr:
+        return self._propose(kernel)[1]
+
+    def _propose(self, kernel: Kernel) -> tuple[Expr, Expr]:
+        """Gives the share of the envelope that is known to be under the density, and the log of the envelope."""
         block = self._block
         scaled = kernel.let(kernel.random("uniform") * expr.known(self._buckets))
         bucket = kernel.let(expr.to_int(scaled))
@@ -63,6 +72,10 @@ class EnvelopeStep(RejectionStep):
             inside = expr.floor(lower + fraction * width) if is_whole else lower + fraction * width
             point.append(expr.select(inside < upper, inside, upper))
         block.store(kernel, point)
+        return squeezed, ceiling
+
+    def emit_trial(self, kernel: Kernel) -> None:
+        block, (squeezed, ceiling) = self._block, self._propose(kernel)
         kernel.stop_if(squeezed >= 1)
         below_ceiling = kernel.let(block.checked_log_density - ceiling)
         site = Site("the proved envelope is below the density at {}, which is a bug in mcdsl", None, fatal=True)

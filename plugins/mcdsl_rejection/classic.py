@@ -70,15 +70,27 @@ def proved_log_bound(envelope: Envelope, proposal: Proposal, effort: float) -> f
 
 class ProposalStep(RejectionStep):
     def __init__(self, block: Block, proposal: Proposal, log_bound: float) -> None:
-        super().__init__(block.work)
+        super().__init__(block.variables, block.checked_log_density, block.work)
         self._block, self._proposal, self._log_bound = block, proposal, log_bound
         self._worst_excess, self._worst_point = expr.state("excess"), expr.state("point", [len(block.names)])
 
-    def emit_trial(self, kernel: Kernel) -> None:
-        block = self._block
+    def log_envelope(self) -> Expr:
+        parts, point = self._proposal.parts, self._block.elements
+        is_possible = expr.all_of(part.support.spans(x) for part, x in zip(parts, point, strict=True))
+        return expr.select(is_possible, self._proposal.log_density(point) + expr.known(self._log_bound), -expr.INF)
+
+    def emit_proposal(self, kernel: Kernel) -> Expr:
+        self._propose(kernel)
+        return self.log_envelope()
+
+    def _propose(self, kernel: Kernel) -> list[Expr]:
         point = [part.draw(kernel) for part in self._proposal.parts]
-        block.store(kernel, point)
-        with kernel.when(expr.all_of(expr.everywhere(v.indices, v.is_inside) for v in block.variables)):
+        self._block.store(kernel, point)
+        return point
+
+    def emit_trial(self, kernel: Kernel) -> None:
+        block, point = self._block, self._propose(kernel)
+        with kernel.when(self.is_inside):
             excess = kernel.let(
                 block.checked_log_density - self._proposal.log_density(point) - expr.known(self._log_bound)
             )

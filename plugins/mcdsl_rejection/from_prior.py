@@ -19,19 +19,27 @@ _PILOT_OPERATIONS = 2e6
 
 class PriorStep(RejectionStep):
     def __init__(self, target: Target, variables: Sequence[Variable]) -> None:
-        self._variables = variables
         if unfit := [v.name for v in variables if not all(prior.is_generative for prior in v.priors)]:
             raise Unprovable(f"the prior of {unfit[0]} cannot be drawn from")
-        likelihood = [factor for factor in target.graph.factors_of(variables) if factor.owner is None]
+        factors = target.graph.factors_of(variables)
+        likelihood = [factor for factor in factors if factor.owner is None]
         if not all(factor.is_probability or factor.requirement for factor in likelihood):
             raise Unprovable("its data are not all discrete")
         self.observations = sum(math.prod(row.size for row in f.rows) for f in likelihood if f.is_probability)
         self._work = self.observations + 4 * sum(variable.size for variable in variables)
         self._log_likelihood = expr.add_all(factor.total for factor in likelihood)
-        super().__init__(self._work)
+        self._log_prior = expr.add_all(factor.total for factor in factors if factor.owner is not None)
+        super().__init__(variables, self._log_prior + self._log_likelihood, self._work)
+
+    def log_envelope(self) -> Expr:
+        return expr.select(self.is_inside, self._log_prior, -expr.INF)
+
+    def emit_proposal(self, kernel: Kernel) -> Expr:
+        emit_prior_draws(kernel, self.variables)
+        return self._log_prior
 
     def _propose(self, builder: Kernel) -> Expr:
-        emit_prior_draws(builder, self._variables)
+        emit_prior_draws(builder, self.variables)
         return builder.let(self._log_likelihood)
 
     def emit_trial(self, kernel: Kernel) -> None:
