@@ -108,7 +108,7 @@ def test_threads_compile_and_free_modules_with_the_same_names():
 
 
 def test_the_engine_lives_and_dies_with_its_library():
-    library = jit.compile_module(scalar_module(lambda x: x * 2))
+    library = jit.Library(scalar_module(lambda x: x * 2), jit.host())
     engine = weakref.ref(library._engine)
     gc.collect()
     assert call(library, 4) == 8
