@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
 _STATISTIC_TYPES = {"diverging": bool, "n_steps": np.int64}
+# ArviZ 1.x needs an axis of observations in these, even for one.
+_OF_OBSERVATIONS = ("observed_data", "log_likelihood", "posterior_predictive", "prior_predictive")
 _OF_A_TRANSITION = ("energy", "acceptance_rate")
 
 
@@ -27,11 +29,12 @@ def of_result(result: Result, include: Collection[str]) -> xr.DataTree:
     drawn = groups.at_posterior_draws(result, include) | {"warmup_posterior": Group(result.warmup_draws)}
     if "prior" in include:
         drawn |= groups.at_prior_draws(result)
-    datasets = {name: _dataset(group) for name, group in drawn.items()}
+    datasets = {name: _dataset(group, name in _OF_OBSERVATIONS) for name, group in drawn.items()}
     datasets["sample_stats"] = _sample_stats(result)
     for name, fixed in ("observed_data", result.fit.observed()), ("constant_data", _constants(result)):
         if fixed:
-            datasets[name] = _dataset(Group(fixed)).isel(chain=0, draw=0, drop=True, missing_dims="ignore")
+            one_draw = _dataset(Group(fixed), name in _OF_OBSERVATIONS)
+            datasets[name] = one_draw.isel(chain=0, draw=0, drop=True, missing_dims="ignore")
     attrs = {
         "inference_library": "mcdsl",
         "inference_library_version": version("mcdsl"),
@@ -45,9 +48,16 @@ def of_result(result: Result, include: Collection[str]) -> xr.DataTree:
 
 
 def _constants(result: Result) -> list[Quantity]:
+    arrays = {name: (value, result.value_labels[name]) for name, value in result.values.items()}
+    for name, report in result.markov.items():
+        states = tuple(map(str, report.states))
+        if report.stationary is not None:
+            arrays[f"{name}.stationary"] = report.stationary, (None, states)
+        if report.final is not None:
+            arrays[f"{name}.final"] = report.final, (states,)
     return [
-        Quantity(name, value.reshape(1, 1, -1), value.shape, np.arange(value.size), result.value_labels[name])
-        for name, value in result.values.items()
+        Quantity(name, value.reshape(1, 1, -1), value.shape, np.arange(value.size), labels)
+        for name, (value, labels) in arrays.items()
     ]
 
 
@@ -64,7 +74,7 @@ def _sample_stats(result: Result) -> xr.Dataset:
     return xr.Dataset({name: (INDEX_NAMES, values) for name, values in statistics.items()}, coords)
 
 
-def _dataset(group: Group) -> xr.Dataset:
+def _dataset(group: Group, needs_axis: bool) -> xr.Dataset:
     quantities = [each for each in groups.joined(group.quantities) if len(each.cells)]
     if not quantities:
         return xr.Dataset()
@@ -72,7 +82,7 @@ def _dataset(group: Group) -> xr.Dataset:
     coords: dict[str, NDArray[Any]] = {"chain": np.arange(chains), "draw": np.arange(draws) * group.stride}
     names, variables = apart_from(INDEX_NAMES, [each.name for each in quantities]), {}
     for name, quantity in zip(names, quantities, strict=True):
-        axes = _axes(quantity)
+        axes = _axes(quantity) or ({"dim_0": np.array([1])} if needs_axis else {})
         dims = apart_from(names, [f"{name}_{suffix}" for suffix in axes])
         coords.update(zip(dims, axes.values(), strict=True))
         values = _whole(quantity.draws) if quantity.discrete else quantity.draws

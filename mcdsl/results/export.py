@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _CSV_BLOCK_VALUES = 1 << 15
 _ROW_GROUP_VALUES = 1 << 22
 # Parquet's footer, which is held in memory, has an entry for each column of each row group.
-_FEWEST_GROUP_ROWS = 500
+_FEWEST_GROUP_ROWS = 1000
 # Spreadsheets may also start a cell after a semicolon, tab or line break, in spite of the quotes.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@])""")
 

@@ -1,6 +1,7 @@
 import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -67,6 +68,7 @@ def test_arviz_agrees_with_our_summary(grouped, data):
     assert (data.attrs["seed"], data.attrs["converged"]) == (5, grouped.converged)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape")
 def test_only_observed_cells_have_a_likelihood(grouped, data):
     means = grouped["效应"][:, :, SEEN % 6]
     expected = stats.norm.logpdf(Y[SEEN], means, grouped["sigma"][:, :, None])
@@ -160,6 +162,7 @@ def test_an_interrupted_run(draws, tmp_path):
     fit = dataclasses.replace(whole.fit, quantities=quantities)
     result = dataclasses.replace(whole, quantities=quantities, fit=fit, draws=draws, interrupted=True)
     data = through_netcdf(result, tmp_path, ["log_likelihood"])
+    assert data.observed_data["y"].shape == (1,)
     assert data.posterior["m"].shape == (4, draws) and "interrupted" in data.attrs["problems"]
     result.write(tmp_path / "draws.parquet", ["log_likelihood"])
     assert len(read_table(tmp_path / "draws.parquet")) == 4 * draws
@@ -170,6 +173,14 @@ def test_a_model_of_constants_alone(tmp_path):
     assert through_netcdf(result, tmp_path).constant_data["t"].values.tolist() == [0.25, 0.5]
     result.write(tmp_path / "draws.parquet")
     assert list(read_table(tmp_path / "draws.parquet")) == ["chain", "draw"]
+
+
+def test_a_model_of_a_chain_alone(tmp_path):
+    result = mcdsl.Model.from_file(Path(__file__).parents[2] / "examples" / "pagerank.mc").run()
+    [(name, report)] = result.markov.items()
+    stored = through_netcdf(result, tmp_path).constant_data[f"{name}.stationary"]
+    np.testing.assert_array_equal(stored, report.stationary)
+    assert stored[stored.dims[1]].values.tolist() == report.states
 
 
 @pytest.mark.parametrize(
