@@ -10,7 +10,7 @@ from mcdsl.errors import ModelError
 from mcdsl.results import files, text
 from mcdsl.results.report import sections, style, tables
 from mcdsl.results.report.figures import figures
-from mcdsl.results.report.markup import Markup, joined, preformatted, tag
+from mcdsl.results.report.markup import Markup, joined, paragraph, preformatted, tag
 from mcdsl.results.summary import diagnosed_where_shown
 
 if TYPE_CHECKING:
@@ -42,8 +42,8 @@ def fragment(result: "Result") -> str:
         tables.abridged(result.reported) if result.reported and result.draws else "",
         joined([tag("strong", "Predictions"), tables.abridged(predicted)]) if predicted else "",
         sections.computed(result),
-        sections.aside(text.evidence(result)),
-        sections.aside(text.run_size(result)),
+        paragraph(text.evidence(result)),
+        paragraph(text.run_size(result), "aside"),
     )
 
 
@@ -59,9 +59,9 @@ def _page(result: "Result", command: str) -> str:
         "Estimates": sections.estimates(result),
         "Predictions": sections.predictions(result),
         "Computed values": sections.computed(result),
-        "Plots": joined(figures(result)),
         "Model": preformatted(source.text.strip("\n"), "wrapped"),
         "Data": sections.data(result),
+        "Plots": joined(figures(result)),
         "Plan": sections.plan(result),
         "Repeating the run": sections.repeating(result, command),
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from mcdsl.results.layout import printable
 
-_VOID = {"br", "img", "meta"}
+_VOID = {"img", "meta"}
 
 
 class Markup(str):
@@ -21,6 +21,10 @@ def tag(name: str, /, *children: str, **attributes: str) -> Markup:
     pairs = (f' {key.rstrip("_").replace("_", "-")}="{joined([text])}"' for key, text in attributes.items() if text)
     opening = f"<{name}{''.join(pairs)}>"
     return Markup(opening if name in _VOID else f"{opening}{joined(children)}</{name}>")
+
+
+def paragraph(text: str, class_: str = "") -> Markup:
+    return tag("p", text, class_=class_) if text else Markup()
 
 
 def preformatted(text: str, class_: str = "") -> Markup:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from mcdsl.results import text
 from mcdsl.results.convergence import LEAST_ESS, R_HAT_LIMIT
 from mcdsl.results.report import tables
-from mcdsl.results.report.markup import Markup, joined, preformatted, row, table, tag
+from mcdsl.results.report.markup import Markup, joined, paragraph, preformatted, row, table, tag
 from mcdsl.results.summary import FAILING_MARK, Diagnosed, shown_elements
 
 if TYPE_CHECKING:
@@ -46,7 +47,8 @@ def _outcome(result: "Result") -> tuple[str, str]:
     if not result.quantities:
         return "Nothing needed sampling.", "The results are computed directly, and have no Monte Carlo error."
     independent = all(quantity.independent for quantity in result.quantities)
-    grounds = "The draws are independent" if independent else f"The chains agree (R-hat below {R_HAT_LIMIT})"
+    compared = "chains" if result.chains > 1 else "halves of the one chain"
+    grounds = "The draws are independent" if independent else f"The {compared} agree (R-hat below {R_HAT_LIMIT})"
     return "The run converged.", (
         f"{grounds}, and every estimate rests on at least {LEAST_ESS} effective draws. "
         "That checks the sampling, and not whether the model is a good one."
@@ -61,11 +63,12 @@ def _without_folders(message: str, result: "Result") -> str:
 
 
 def estimates(result: "Result") -> Markup:
+    evidence = paragraph(text.evidence(result))
     if not (result.reported and result.draws):
-        return aside(text.evidence(result))
-    failing = f" {FAILING_MARK} marks what has not converged." * any(each.failing.any() for each in result.reported)
-    evidence = text.evidence(result)
-    return joined([_in_full(result.reported), tag("p", evidence) if evidence else "", aside(_KEY + failing)])
+        return evidence
+    marks = f" A red {FAILING_MARK} marks what has not converged."
+    key = _KEY + marks * any(each.failing.any() for each in result.reported)
+    return joined([_in_full(result.reported), paragraph(key, "aside"), evidence])
 
 
 def predictions(result: "Result") -> Markup:
@@ -98,9 +101,9 @@ def data(result: "Result") -> Markup:
 def _shape(values: NDArray[Any]) -> str:
     is_text = values.dtype.kind == "U"
     missing = np.count_nonzero(values == "" if is_text else np.isnan(values))
-    leading = "".join(f"{size:,} × " for size in values.shape[:-1])
-    last = text.counted(values.shape[-1] if values.shape else 1, "label" if is_text else "number")
-    return leading + last + "s" * (bool(leading) and values.shape[-1] == 1) + f", {missing:,} missing" * bool(missing)
+    sizes = " × ".join(f"{size:,}" for size in values.shape or (1,))
+    noun = ("label" if is_text else "number") + "s" * (values.size != 1)
+    return f"{sizes} {noun}" + f", {missing:,} missing" * bool(missing)
 
 
 def plan(result: "Result") -> Markup:
@@ -114,9 +117,7 @@ def repeating(result: "Result", command: str) -> Markup:
         command += f" --seed {result.seed}"
     versions = [f"{package} {version(package)}" for package in _PACKAGES]
     system = f"Python {platform.python_version()} on {platform.system()} ({platform.machine()})"
-    typed = preformatted(command, "wrapped") if command else ""
-    return joined([typed, tag("p", size) if size else "", aside(f"{', '.join(versions)}; {system}.")])
-
-
-def aside(remark: str) -> Markup:
-    return tag("p", remark, class_="aside") if remark else Markup()
+    # Each word is a block, or lines would break after the dashes of an option.
+    words = (tag("span", word) for word in re.findall("[^ ]+ *", command))
+    typed = tag("pre", *words, class_="wrapped") if command else ""
+    return joined([typed, paragraph(size), paragraph(f"{', '.join(versions)}; {system}.", "aside")])

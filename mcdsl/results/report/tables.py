@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from mcdsl.results.quantity import Indices, Quantity
-from mcdsl.results.report.markup import Markup, row, table, tag
+from mcdsl.results.report.markup import Markup, joined, row, table, tag
 from mcdsl.results.summary import BINS, FAILING_MARK, KEYS, TALLEST, Diagnosed, Row, shown_elements
 
 MOST_FOLDED = 100_000  # rows of a table, which take a browser some seconds to read
@@ -14,15 +14,17 @@ MOST_FOLDED = 100_000  # rows of a table, which take a browser some seconds to r
 def statistics(rows: Sequence[Row]) -> Markup:
     histograms = any(each.heights for each in rows)
 
-    def cells(each: Row) -> list[str]:
-        return [*each.figures, *([_histogram(each.heights)] if histograms else []), FAILING_MARK * each.failing]
+    def shown(each: Row) -> Markup:
+        cells = [*each.figures, _histogram(each.heights)] if histograms else each.figures
+        if each.failing:  # marked beside the name, which stays in view when a phone scrolls the rest
+            return row(joined([tag("strong", FAILING_MARK), each.name]), cells, "failing")
+        return row(each.name, cells)
 
-    body = (row(each.name, cells(each), "failing" * each.failing) for each in rows)
-    return table(["", *KEYS, *["histogram"] * histograms, ""], body, "figures")
+    return table(["", *KEYS, *["histogram"] * histograms], map(shown, rows), "figures")
 
 
 def abridged(diagnosed: Iterable[Diagnosed]) -> Markup:
-    return statistics([row for each in diagnosed for row in each.abridged(histograms=True)])
+    return statistics([line for each in diagnosed for line in each.abridged(histograms=True)])
 
 
 def folded_elements(quantities: Sequence[Quantity]) -> Iterator[Indices]:
