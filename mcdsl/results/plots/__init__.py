@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,23 +35,31 @@ KINDS = {
     "graph": ("model_graph", "draw"),
 }
 _SUFFIXES = (".png", ".svg", ".pdf")
-_MOST_HISTOGRAMS = 12
+_MOST_HISTOGRAMS, _LONGEST_AS_HISTOGRAMS = 12, 4
 
 
 def suited(result: Result) -> list[str]:
     """The kinds worth showing for a result, best first."""
     sizes = [len(each.quantity.cells) for each in result.reported] if result.draws else []
-    kinds = []
+    graph, kinds = result.fit.graph, []
     if sizes:
-        kinds += ["posterior"] if sum(sizes) <= _MOST_HISTOGRAMS else ["forest", "posterior"]
-        if not all(quantity.independent for quantity in result.quantities):
-            kinds += ["trace", "rank"]
-        if result.divergences and sum(sizes) > 1:
-            kinds.append("pair")
-        if result.fit.graph.observations:
-            kinds.append("predictive")
+        is_small = sum(sizes) <= _MOST_HISTOGRAMS and max(sizes) <= _LONGEST_AS_HISTOGRAMS
+        unknowns = sum(variable.size for variable in graph.variables)
+        is_stepped = not all(quantity.independent for quantity in result.quantities)
+        wanted = {
+            "forest": not is_small,
+            "posterior": True,
+            "rejection": unknowns <= 2 and any(entry.sampler == "rejection" for entry in result.plan),
+            "contour": unknowns == 2 and not any(variable.discrete for variable in graph.variables),
+            "trace": is_stepped,
+            "rank": is_stepped and result.chains > 1,
+            "pair": result.divergences > 0 and sum(sizes) > 1,
+            "predictive": bool(graph.observations),
+        }
+        kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
     if result.markov:
-        kinds += ["evolution", "diagram"]
+        has_steps = any(report.path is not None for report in result.markov.values())
+        kinds += ["evolution", "diagram"] if has_steps else ["diagram", "evolution"]
     return [*kinds, "graph"]
 
 
@@ -77,7 +84,7 @@ def check(kind: str | None = None, path: files.FilePath | None = None) -> None:
     if path is not None:
         if Path(path).suffix.lower() not in _SUFFIXES:
             hint = f"the name must end in {' or '.join(_SUFFIXES)}"
-            raise ModelError(f"cannot write {os.fspath(path)}: unknown format for a plot", hint=hint)
+            raise ModelError(f"cannot write {path}: unknown format for a plot", hint=hint)
         files.check_writable(path)
 
 

@@ -13,12 +13,13 @@ from mcdsl import expr as ex
 from mcdsl.analysis.blanket import Blanket
 from mcdsl.distributions import Structure
 from mcdsl.expr import Expr, Op
-from mcdsl.graph import Factor, ModelGraph, Variable
+from mcdsl.graph import Factor, ModelGraph
 from mcdsl.graph.rows import flat_position, sizes
 from mcdsl.inference.forward import emit_prior_draws, split_forward
 from mcdsl.inference.recording import output_part
 from mcdsl.prediction.replay import replay
 from mcdsl.results.plots.elements import Element
+from mcdsl.results.plots.latent import Latent
 from mcdsl.results.quantity import Floats
 
 _MOST_TERMS = 10_000_000
@@ -32,37 +33,22 @@ class Curve(NamedTuple):
     density: Floats  # for whole numbers, the probability
 
 
-class Latent(NamedTuple):
-    """An element of a variable."""
+def latent_of(graph: ModelGraph, element: Element) -> Latent | None:
+    for variable in graph.variables:
+        if variable.layout.name == element.quantity.name and element.cell in variable.cells:
+            return Latent(variable, int(np.argmax(variable.cells == element.cell)))
+    return None
 
-    variable: Variable
-    place: int  # in the storage
 
-    @staticmethod
-    def find(graph: ModelGraph, element: Element) -> Latent | None:
-        for variable in graph.variables:
-            if variable.layout.name == element.quantity.name and element.cell in variable.cells:
-                return Latent(variable, int(np.argmax(variable.cells == element.cell)))
-        return None
-
-    @property
-    def at(self) -> dict[Expr, int]:
-        return _row(self.variable.indices, self.place)
-
-    @property
-    def envelope(self) -> tuple[float, float]:
-        lower, upper = (float(ex.evaluate(end, (), self.at)) for end in self.variable.envelope)
-        return lower, upper
-
-    def points(self, low: float, high: float) -> Floats:
-        """Close together from `low` to `high` and next to the ends of the support, and ever sparser in the tails."""
-        width, (lower, upper) = high - low, self.envelope
-        steps = width * np.geomspace(1e-10, 1e6, 200)
-        near = np.linspace(*reach(low, high), 300), np.linspace(low, high, 600)
-        x = np.concatenate([*near, low - steps, high + steps, lower + steps, upper - steps])
-        x = np.unique(np.rint(x) if self.variable.discrete else x)
-        inside = (lower <= x) & (x <= upper) if self.variable.discrete else (lower < x) & (x < upper)
-        return x[inside & np.isfinite(x)]
+def points(latent: Latent, low: float, high: float) -> Floats:
+    """Close together from `low` to `high` and next to the ends of the support, and ever sparser in the tails."""
+    (lower, upper), discrete = latent.bounds, latent.variable.discrete
+    steps = (high - low) * np.geomspace(1e-10, 1e6, 200)
+    near = np.linspace(*reach(low, high), 300), np.linspace(low, high, 600)
+    x = np.concatenate([*near, low - steps, high + steps, lower + steps, upper - steps])
+    x = np.unique(np.rint(x) if discrete else x)
+    inside = (lower <= x) & (x <= upper) if discrete else (lower < x) & (x < upper)
+    return np.asarray(x[inside & np.isfinite(x)])
 
 
 def reach(low: float, high: float) -> tuple[float, float]:
@@ -81,9 +67,7 @@ def exact_prior(graph: ModelGraph, latent: Latent, x: Floats) -> Curve | None:
         value = prior.value
         if not (isinstance(value, Expr) and value.op is Op.READ and value.args[0] is variable.storage):
             continue
-        places = ex.evaluate(
-            flat_position(variable.storage.shape, value.args[1:]) if value.args[1:] else 0 * ex.ONE, prior.rows
-        )
+        places = ex.evaluate(flat_position(variable.storage.shape, value.args[1:]), prior.rows)
         for row in np.flatnonzero(places == latent.place).tolist():
             if not prior.distribution.normalised:
                 return _normalised(latent, [factor for factor in graph.factors if factor.owner is variable], x)
@@ -124,13 +108,15 @@ def _normalised(latent: Latent, factors: Sequence[Factor], x: Floats) -> Curve |
         return None
     over = ex.index(len(x))
     everywhere = ex.tabulate(ex.indices(variable.storage.shape), ex.data(x)[over])
-    logs = _evaluated(ex.substitute(blanket.log_density, {variable.storage: everywhere}), latent.at, over)
+    logs = _evaluated(
+        ex.substitute(blanket.log_density, {variable.storage: everywhere}), _row(variable.indices, latent.place), over
+    )
     if logs is None or not np.isfinite(logs.max()):
         return None
     density = np.exp(logs - logs.max())
     masses = density * np.gradient(x)
     # Mass in an outermost cell means more beyond it: the density is improper, or too steep there for these points.
-    if any(masses[end] > _NEGLIGIBLE * masses.sum() and x[end] not in latent.envelope for end in (0, -1)):
+    if any(masses[end] > _NEGLIGIBLE * masses.sum() and x[end] not in latent.bounds for end in (0, -1)):
         return None
     return Curve(x, density / masses.sum())
 
@@ -145,9 +131,8 @@ def _evaluated(log_density: Expr, row: dict[Expr, int], over: Expr) -> Floats | 
 
 
 def _terms(expr: Expr) -> int:
-    return max(
-        math.prod(size for leaf in part.free if leaf.op is Op.INDEX for size in [leaf.size]) for part in ex.walk(expr)
-    )
+    """About how many values its largest part has."""
+    return max(math.prod(sizes(leaf for leaf in part.free if leaf.op is Op.INDEX)) for part in ex.walk(expr))
 
 
 def _row(over: Sequence[Expr], flat: int) -> dict[Expr, int]:

@@ -46,6 +46,9 @@ class Selection(NamedTuple):
     of: Diagnosed
     places: Indices
 
+    def elements(self) -> list[Element]:
+        return [Element(self.of, place) for place in self.places.tolist()]
+
 
 def selected(result: Result, names: Sequence[str]) -> list[Selection]:
     """The named arrays and elements in the order given, or else all that is reported."""
@@ -86,8 +89,10 @@ def interval(element: Element) -> str:
     low, median, high = (float(each[element.place]) for each in (statistics.q5, statistics.q50, statistics.q95))
     if element.quantity.discrete:
         return f"mean {to_precision(float(statistics.mean[element.place]), statistics.sd[element.place] / 10)}"
-    step = min(median - low, high - median) / 4
-    return "{} [{}, {}]".format(*(to_precision(value, step) for value in (median, low, high)))
+    step = min(median - low, high - median) / 12
+    return "{} [{}, {}]".format(
+        *(to_precision(value, max(step, abs(value - median) / 100)) for value in (median, low, high))
+    )
 
 
 def places_of(quantity: Quantity, name: str) -> Sequence[int]:

@@ -1,9 +1,10 @@
-"""Intervals of many quantities at once, from the summary's statistics and not from the draws."""
+"""Intervals of many quantities at once, from the summary's statistics."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,152 +14,156 @@ from matplotlib.figure import Figure
 from mcdsl.errors import display_width
 from mcdsl.results.plots import histograms, panels, style
 from mcdsl.results.plots.elements import Element, Selection, interval, selected
-from mcdsl.results.quantity import Flags, Floats, Indices
+from mcdsl.results.quantity import Floats, Indices
 
 if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
-_MOST_SCALARS, _MOST_ARRAYS = 10, 6
+_MOST_SCALARS, _SCALARS_ACROSS, _MOST_ARRAYS = 10, 5, 6
 _MOST_ROWS, _MOST_LISTED, _MOST_DRAWN, _EXTREMES = 30, 600, 800, 8
-_ROW, _LISTED_ROW, _AXIS, _TITLE, _CHARACTER = 0.18, 0.115, 0.34, 0.28, 0.072  # inches
-_FIGURES = 1.9  # inches, for the numbers beside a row
+_ROW, _LISTED_ROW, _LISTED_COLUMN, _CHARACTER = 0.18, 0.115, 2.5, 0.072  # inches
+_ABOVE, _BELOW = 0.28, 0.36  # inches, for a title and for an axis
 
 
-class Intervals(NamedTuple):
-    low: Floats
-    centre: Floats
-    high: Floats
-    failing: Flags
+class _Band(NamedTuple):
+    """A strip across the figure."""
 
-    @staticmethod
-    def of(selection: Selection) -> Intervals:
-        (quantity, statistics, failing), places = selection
-        centre = statistics.mean if quantity.discrete else statistics.q50
-        low, centre, high = (histograms.plottable(each[places]) for each in (statistics.q5, centre, statistics.q95))
-        return Intervals(low, centre, high, failing[places])
+    height: float
+    draw: Callable[[Figure, float, float], None]  # given its top and its height
+    width: float = style.WIDTH
+    above: float = _ABOVE
+    below: float = _BELOW
 
 
 def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
-    """Each scalar and each array has a scale of its own."""
+    """Each array has a scale of its own. Beside arrays, so has each scalar."""
     everything = selected(result, names)
-    scalars = [each for each in everything if not each.of.quantity.shape]
+    scalars = [Element(each.of, 0) for each in everything if not each.of.quantity.shape]
     arrays = [each for each in everything if each.of.quantity.shape]
-    shown = everything if names else scalars[:_MOST_SCALARS] + arrays[:_MOST_ARRAYS]
-    short = [each for each in shown if len(each.places) <= _MOST_ROWS]
-    left = 0.3 + _width([name for each in short for name in _names(each)])
-    heights = [_height(each, bool(names)) for each in shown]
-    panels.resize(figure, style.WIDTH, panels.HEAD + sum(heights) + 0.1)
-    top = panels.HEAD + 0.05
-    for each, height in zip(shown, heights, strict=True):
-        if len(each.places) <= _MOST_ROWS:
-            axes = panels.place(figure, left, top, style.WIDTH - left - _FIGURES, height - _AXIS)
-            _rows(axes, each, _names(each))
-            for row, place in enumerate(each.places.tolist()):
-                _beside(axes, 1.02, row, interval(Element(each.of, place)), color=style.MUTED)
-        elif _is_listed(each, bool(names)):
-            _columns(figure, each, top + _TITLE, height - _TITLE - _AXIS)
+    if not names:
+        scalars, arrays = scalars[: _MOST_SCALARS if arrays else _MOST_ROWS], arrays[:_MOST_ARRAYS]
+    tables = [each.elements() for each in arrays if len(each.places) <= _MOST_ROWS] if arrays else [scalars]
+    left = 0.3 + _width([style.shortened(element.name) for table in tables for element in table])
+
+    def table(elements: list[Element]) -> _Band:
+        return _Band(len(elements) * _ROW + 0.05, partial(_table, elements, left), above=0.05)
+
+    bands = [] if arrays else [table(scalars)]
+    if arrays and scalars:
+        across = math.ceil(len(scalars) / math.ceil(len(scalars) / _SCALARS_ACROSS))
+        for first in range(0, len(scalars), across):
+            bands.append(_Band(0.6, partial(_scalars, scalars[first : first + across], max(across, 3)), below=0.5))
+    for each in arrays:
+        if (count := len(each.places)) <= _MOST_ROWS:
+            bands.append(table(each.elements()))
+        elif names and count <= _MOST_LISTED:
+            columns = min(4, math.ceil(count / 50))
+            height, width = math.ceil(count / columns) * _LISTED_ROW, columns * _LISTED_COLUMN
+            bands.append(_Band(height, partial(_listing, each, columns), max(width, style.WIDTH)))
         else:
-            _caterpillar(figure, each, top + _TITLE, height - _TITLE - _AXIS - 0.15)
-        top += height
-    means = "means of whole numbers" * any(each.of.quantity.discrete for each in shown)
-    panels.note(figure, "Medians and 90% intervals", means, panels.some_of(len(shown), len(everything)))
+            bands.append(_Band(2.4, partial(_caterpillar, each), below=0.5))
+    tops = panels.HEAD + np.cumsum([0, *(band.above + band.height + band.below for band in bands)])
+    panels.resize(figure, max(band.width for band in bands), tops[-1])
+    for band, top in zip(bands, tops, strict=False):
+        band.draw(figure, top + band.above, band.height)
+    panels.note(figure, "Medians and 90% intervals", panels.some_of(len(scalars) + len(arrays), len(everything)))
     panels.legend(figure)
 
 
-def _is_listed(selection: Selection, is_named: bool) -> bool:
-    return is_named and len(selection.places) <= _MOST_LISTED
+def _scalars(elements: Sequence[Element], columns: int, figure: Figure, top: float, height: float) -> None:
+    across = (figure.get_figwidth() - 0.3) / columns
+    for number, element in enumerate(elements):
+        axes = panels.place(figure, 0.3 + number * across, top, across - 0.3, height)
+        edges = histograms.bin_edges(element.draws, element.quantity.discrete, 30)
+        axes.set_ylim(0, histograms.histogram(axes, element.draws, edges).max() or 1)
+        histograms.hide_heights(axes)
+        panels.title(axes, element.name)
+        panels.caption(axes, interval(element), element.is_failing)
 
 
-def _height(selection: Selection, is_named: bool) -> float:
-    count = len(selection.places)
-    if count <= _MOST_ROWS:
-        return count * _ROW + _AXIS
-    if _is_listed(selection, is_named):
-        return math.ceil(count / _column_count(count)) * _LISTED_ROW + _TITLE + _AXIS
-    return 2.4 + _TITLE + _AXIS + 0.15
+def _table(elements: Sequence[Element], left: float, figure: Figure, top: float, height: float) -> None:
+    """A row for each element, with its name and its figures."""
+    axes = panels.place(figure, left, top, figure.get_figwidth() - left - 1.9, height)
+    _rows(axes, elements, [style.shortened(element.name) for element in elements])
+    for row, element in enumerate(elements):
+        _beside(axes, row, interval(element), "left", style.SMALL, style.MUTED)
 
 
-def _column_count(count: int) -> int:
-    return min(4, math.ceil(count / 50))
-
-
-def _columns(figure: Figure, selection: Selection, top: float, height: float) -> None:
+def _listing(selection: Selection, columns: int, figure: Figure, top: float, height: float) -> None:
     """Every element with its label, from the highest to the lowest, on one scale."""
-    intervals = Intervals.of(selection)
-    parts = np.array_split(selection.places[np.argsort(-intervals.centre)], _column_count(len(selection.places)))
-    across, first = (style.WIDTH - 0.15) / len(parts), None
+    parts = np.array_split(selection.places[np.argsort(-_figures(selection)[1])], columns)
+    across, every = (figure.get_figwidth() - 0.15) / columns, []
     for number, places in enumerate(parts):
         part = Selection(selection.of, places)
-        labels = _labels(part, 16 if len(parts) > 2 else 28)
+        labels = _subscripts(part, 20 if columns > 2 else 28)
         left = 0.2 + 0.8 * _width(labels)
-        axes = panels.place(figure, number * across + left, top, across - left, height)
-        if first is None:
-            panels.title(first := axes, selection.of.quantity.name)
-        else:
-            axes.sharex(first)
-        _rows(axes, part, labels, 6.5)
+        every.append(axes := panels.place(figure, number * across + left, top, across - left, height))
+        _rows(axes, part.elements(), labels, 6.5)
         axes.set_ylim(len(parts[0]) - 0.5, -0.5)
+    limits = [axes.get_xlim() for axes in every]
+    for axes in every:
+        axes.set_xlim(np.min(limits), np.max(limits))
+    panels.title(every[0], selection.of.quantity.name)
 
 
-def _caterpillar(figure: Figure, selection: Selection, top: float, height: float) -> None:
-    """All of a long array without labels, and beside it the highest and lowest elements with theirs."""
-    intervals, count = Intervals.of(selection), len(selection.places)
-    order = np.argsort(intervals.centre, kind="stable")
+def _caterpillar(selection: Selection, figure: Figure, top: float, height: float) -> None:
+    """All of a long array without labels. If it is sorted, the highest and lowest are beside it with theirs."""
+    figures, count, width = _figures(selection), len(selection.places), figure.get_figwidth()
+    order = np.argsort(figures[1], kind="stable")
     extremes = Selection(selection.of, selection.places[np.r_[order[:_EXTREMES], order[-_EXTREMES:]][::-1]])
-    labels = _labels(extremes, 20)
-    axes = panels.place(figure, 0.7, top, style.WIDTH - 2.9 - _width(labels), height)
-    is_series = _is_series(selection, intervals.centre)
+    labels = _subscripts(extremes, 20)
+    # Where neighbours are alike, as in a time series, sorting would hide the pattern.
+    is_series = selection.of.quantity.labels == (None,) and np.mean(np.diff(figures[1]) ** 2) < 1.2 * figures[1].var()
     x = np.unique(np.linspace(0, count - 1, _MOST_DRAWN).round().astype(np.intp))
-    _intervals(axes, x + 1, intervals, x if is_series else order[x], min(1.4, 200 / len(x)), is_upright=True)
+
+    axes = panels.place(figure, 0.7, top, width - (0.9 if is_series else 2.9 + _width(labels)), height)
+    _intervals(axes, x + 1, figures[:, x if is_series else order[x]], min(1.2, 200 / len(x)), is_upright=True)
     axes.set_xlabel("position" if is_series else "rank")
     axes.margins(x=0.01)
     axes.grid(axis="y")
-    panels.title(axes, selection.of.quantity.name, panels.some_of(len(x), count, "elements") or f"{count} elements")
-    axes = panels.place(figure, style.WIDTH - 1.9, top, 1.7, height)
-    _rows(axes, extremes, labels)
+    detail = panels.some_of(len(x), count, "elements") or f"{count} elements"
+    panels.title(axes, selection.of.quantity.name, f"means of {detail}" if selection.of.quantity.discrete else detail)
+    if is_series:
+        return
+    axes = panels.place(figure, width - 1.9, top, 1.7, height)
+    _rows(axes, extremes.elements(), labels)
     axes.axhline(_EXTREMES - 0.5, color=style.MUTED, linewidth=0.7, linestyle=":")
     panels.title(axes, "", f"highest and lowest {_EXTREMES}")
 
 
-def _is_series(selection: Selection, centres: Floats) -> bool:
-    """Whether neighbours are alike, as in a time series, so that sorting would hide the pattern."""
-    is_vector = selection.of.quantity.labels == (None,)
-    return is_vector and bool(np.mean(np.diff(centres) ** 2) < 0.6 * np.var(centres))
-
-
-def _rows(axes: Axes, selection: Selection, labels: Sequence[str], size: float = style.SMALL) -> None:
-    rows = np.arange(len(labels))
-    _intervals(axes, rows, Intervals.of(selection), rows, 1.4 if size == style.SMALL else 1.0, is_upright=False)
+def _rows(axes: Axes, elements: Sequence[Element], labels: Sequence[str], size: float = style.SMALL) -> None:
+    figures = np.hstack([_figures(Selection(element.of, np.array([element.place]))) for element in elements])
+    _intervals(axes, np.arange(len(labels)), figures, size / 6, is_upright=False)
     for row, label in enumerate(labels):
-        _beside(axes, -0.02, row, label, size, ha="right")
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.grid(len(rows) > 1, axis="x")
+        _beside(axes, row, label, "right", size, style.INK)
+    axes.set_ylim(len(labels) - 0.3, -0.6)
+    axes.grid(axis="x")
     histograms.hide_heights(axes)
 
 
-def _beside(
-    axes: Axes, x: float, row: int, text: str, size: float = style.SMALL, color: str = style.INK, ha: str = "left"
-) -> None:
-    axes.text(x, row, text, transform=axes.get_yaxis_transform(), va="center_baseline", ha=ha, size=size, color=color)
+def _beside(axes: Axes, row: int, text: str, alignment: str, size: float, colour: str) -> None:
+    x, along = (1.02 if alignment == "left" else -0.02), axes.get_yaxis_transform()
+    axes.text(x, row, text, transform=along, va="center_baseline", ha=alignment, size=size, color=colour)
 
 
-def _intervals(axes: Axes, at: Indices, intervals: Intervals, chosen: Indices, width: float, is_upright: bool) -> None:
-    low, centre, high, failing = (each[chosen] for each in intervals)
-    for own, colour, label in [(~failing, style.POSTERIOR, ""), (failing, style.ALERT, "not converged")]:
+def _figures(selection: Selection) -> Floats:
+    """Rows of lower ends, centres, upper ends, and 1 for a failure to converge."""
+    (quantity, statistics, failing), places = selection
+    centre = statistics.mean if quantity.discrete else statistics.q50
+    return histograms.plottable(np.array([each[places] for each in (statistics.q5, centre, statistics.q95, failing)]))
+
+
+def _intervals(axes: Axes, at: Indices, figures: Floats, width: float, is_upright: bool) -> None:
+    (low, centre, high, failing), order = figures, 1 if is_upright else -1
+    for own, colour, label in [(failing == 0, style.POSTERIOR, ""), (failing == 1, style.ALERT, "not converged")]:
         if own.any():
-            bars = at[own].repeat(3), np.column_stack([low[own], high[own], np.nan * low[own]]).ravel()
-            order = 1 if is_upright else -1
+            bars = at[own].repeat(3), np.column_stack([low, high, np.nan * low])[own].ravel()
             axes.plot(*bars[::order], color=colour, linewidth=width, alpha=0.6, solid_capstyle="butt")
-            points = (at[own], centre[own])[::order]
-            axes.plot(*points, "o", color=colour, markersize=1 + 2.3 * width, markeredgewidth=0, label=label)
+            points = at[own], centre[own]
+            axes.plot(*points[::order], "o", color=colour, markersize=1 + 2.5 * width, markeredgewidth=0, label=label)
 
 
-def _names(selection: Selection) -> list[str]:
-    return [style.shortened(name) for name in selection.of.quantity.names(selection.places)]
-
-
-def _labels(selection: Selection, width: int) -> list[str]:
-    """Just the subscripts, where a title names the array."""
+def _subscripts(selection: Selection, width: int) -> list[str]:
     quantity = selection.of.quantity
     return [style.shortened(name[len(quantity.name) + 1 : -1], width) for name in quantity.names(selection.places)]
 

@@ -14,7 +14,7 @@ from mcdsl.results.quantity import Floats
 MOST_BARS = 60
 LARGEST = 1e300  # beyond it, matplotlib's own arithmetic overflows
 _MOST_SORTED = 50_000
-_FENCE = 4  # in widths of the middle 80%, beyond its ends
+_FENCE = 3  # in widths of the middle 80%, beyond its ends
 
 
 def thinned(values: Floats, most: int) -> Floats:
@@ -76,9 +76,6 @@ def histogram(axes: Axes, values: Floats, edges: Floats, label: str = "") -> Flo
     """Returns the heights: densities among all the values, in view or not."""
     heights: Floats = counts(values, edges) / values.size / np.diff(edges)
     fill(axes, edges, heights, label)
-    if (outside := 1 - heights @ np.diff(edges)) >= 0.005:
-        note = f"{outside:.1%} not shown"
-        axes.text(1, 0.97, note, transform=axes.transAxes, ha="right", va="top", size=style.SMALL, color=style.MUTED)
     return heights
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation, Transform
@@ -45,6 +46,11 @@ def title(axes: Axes, name: str, detail: str = "", is_alarming: bool = False) ->
     axes.set_title(detail, loc="right", y=1, fontsize=style.SMALL, color=colour)
 
 
+def caption(axes: Axes, detail: str, is_alarming: bool) -> None:
+    """Below a panel that is too narrow to have it beside the title."""
+    axes.set_xlabel(detail, size=style.SMALL, color=style.ALERT if is_alarming else style.MUTED, labelpad=2)
+
+
 def note(figure: Figure, *parts: str) -> None:
     """At the top left."""
     corner = _from_corner(figure, _MARGIN)
@@ -56,8 +62,11 @@ def note(figure: Figure, *parts: str) -> None:
 def legend(figure: Figure) -> None:
     """At the top right, of all that has a label."""
     handles = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
-    if distinct := {handle.get_label(): handle for handle in handles}:
-        figure.legend(
+    distinct: dict[object, Artist] = {}
+    for handle in handles:
+        distinct.setdefault(handle.get_label(), handle)
+    if distinct:
+        shown = figure.legend(
             handles=list(distinct.values()),
             loc="center right",
             bbox_to_anchor=(1, 1),
@@ -68,6 +77,8 @@ def legend(figure: Figure) -> None:
             handlelength=1.6,
             handletextpad=0.5,
         )
+        for line in shown.get_lines():
+            line.set(linewidth=max(line.get_linewidth(), 1.2))
 
 
 def some_of(shown: int, total: int, things: str = "quantities") -> str:

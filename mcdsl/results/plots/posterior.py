@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcdsl.results.plots import densities, histograms, panels, style
-from mcdsl.results.plots.densities import Curve, Latent
+from mcdsl.results.plots.densities import Curve
 from mcdsl.results.plots.elements import Element, interval, pick
 from mcdsl.results.quantity import Floats
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
 _MOST_PANELS, _MOST_NAMED = 12, 36
-_PRIOR_BINS = 30
+_PRIOR_BINS, _MOST_MARKERS = 30, 20
 
 
 def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
@@ -29,8 +30,8 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
     exact: list[Curve | None] = [None] * count
     priors: list[Curve | None] = [None] * count
     for number, element in enumerate(elements):
-        if latent := Latent.find(graph, element):
-            x = latent.points(*edges[number][[0, -1]])
+        if latent := densities.latent_of(graph, element):
+            x = densities.points(latent, *edges[number][[0, -1]])
             exact[number] = densities.exact_posterior(graph, latent, x)
             priors[number] = densities.exact_prior(graph, latent, x) if has_likelihood else None
     unknown = [element for element, prior in zip(elements, priors, strict=True) if has_likelihood and not prior]
@@ -40,43 +41,48 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
         every = panels.grid(figure, 1, 1, 3.0)
         every[0].set_ylabel("probability" if histograms.are_bars(edges[0]) else "density")
     else:
-        every = panels.grid(figure, count, 2 if count in (2, 4) else 3, 1.7 if count <= 4 else 1.15, 0.3, 0.38)
+        columns, left = 2 if count in (2, 4) else 3, 0.55 if any(map(histograms.are_bars, edges)) else 0.3
+        every = panels.grid(figure, count, columns, 1.5 if count <= 4 else 1.0, left, 0.52)
     for axes, element, bins, prior, posterior in zip(every, elements, edges, priors, exact, strict=True):
         if element.name in simulated:
             prior = _estimated(simulated[element.name], bins)
         _panel(axes, element, bins, prior, posterior)
         if count > 1 and not histograms.are_bars(bins):
             histograms.hide_heights(axes)
-    panels.note(figure, "Median [90% interval]", panels.some_of(count, total))
+    panels.note(figure, "Medians and 90% intervals", panels.some_of(count, total))
     panels.legend(figure)
 
 
 def _panel(axes: Axes, element: Element, edges: Floats, prior: Curve | None, exact: Curve | None) -> None:
-    top = histograms.histogram(axes, element.draws, edges, "draws").max()
-    ends = np.concatenate([edges[[0, -1]], *(_bulk(curve, edges) for curve in (prior, exact) if curve)])
+    bars = histograms.histogram(axes, element.draws, edges, "draws")
+    top, outside = bars.max(), 1 - bars @ np.diff(edges)
+    panels.title(axes, element.name, f"{outside:.0%} not shown" if outside >= 0.01 else "")
+    panels.caption(axes, interval(element), element.is_failing)
+    curves = [curve for curve in (prior, exact) if curve and outside < 0.01]
+    ends = np.concatenate([edges[[0, -1]], *(_bulk(curve, edges) for curve in curves)])
     low, high = ends.min(), ends.max()
+    margin = 0.03 * (high - low)
     is_bars = histograms.are_bars(edges)
+    left, right = low - margin, high + margin
     for curve, label, colour, line, marker in [
         (prior, "prior", style.PRIOR, "--", "D"),
         (exact, "exact posterior", style.POSTERIOR, "-", "o"),
     ]:
-        if curve is None:
-            continue
-        margin = 0.05 * (high - low)
-        x = (
-            curve.x[(low - margin <= curve.x) & (curve.x <= high + margin)]
-            if is_bars
-            else np.linspace(low - margin, high + margin, 700)
-        )
-        heights = np.interp(x, *curve, left=np.nan, right=np.nan)
-        look: dict[str, Any] = (
-            {"linestyle": "", "marker": marker, "markersize": 3.5} if is_bars else {"linestyle": line}
-        )
-        axes.plot(x, heights, color=colour, label=label, **look)
-        top = max(top, min(np.nanmax(heights, initial=0), 1.6 * top))  # a density may be infinite at an end
-    axes.set_xlim(low - 0.03 * (high - low), high + 0.03 * (high - low))
+        if curve is not None:
+            inside = curve.x[(left < curve.x) & (curve.x < right)]
+            x = np.arange(math.ceil(low), high) if is_bars else np.r_[left, inside, right]
+            heights = np.interp(x, *curve, left=np.nan, right=np.nan)
+            axes.plot(
+                x,
+                heights,
+                marker if is_bars and len(x) <= _MOST_MARKERS else line,
+                color=colour,
+                markersize=4,
+                label=label,
+            )
+            top = max(top, min(np.nanmax(heights, initial=0), 1.6 * top))  # a density may be infinite at an end
+    axes.set_xlim(left, right)
     axes.set_ylim(0, 1.07 * top or 1)
-    panels.title(axes, element.name, interval(element), element.is_failing)
 
 
 def _bulk(curve: Curve, edges: Floats) -> Floats:
@@ -86,10 +92,11 @@ def _bulk(curve: Curve, edges: Floats) -> Floats:
     low, high = densities.reach(edges[0], edges[-1])
     near = (low <= curve.x) & (curve.x <= high)
     masses = np.cumsum((curve.density * np.gradient(curve.x))[near])
-    if not len(masses) or not masses[-1] > 0.9:
+    if not len(masses) or not masses[-1] > 0.98:
         return np.zeros(0)
-    ends: Floats = curve.x[near][np.searchsorted(masses, masses[-1] * np.array([0.002, 0.998]))]
-    return ends + np.array([-0.5, 0.5]) * histograms.are_bars(edges)
+    ends: Floats = curve.x[near][np.searchsorted(masses, masses[-1] * np.array([0.003, 0.997]))]
+    ends += np.array([-0.5, 0.5]) * histograms.are_bars(edges)
+    return ends
 
 
 def _estimated(draws: Floats, edges: Floats) -> Curve | None:

@@ -93,7 +93,8 @@ def rank_shares(draws: Floats) -> Floats:
     shuffled = np.random.default_rng(0).permutation(draws.size)
     chains = shuffled[np.argsort(draws.ravel()[shuffled], kind="stable")] // draws.shape[1]
     cells = chains * _RANK_BINS + np.arange(draws.size) * _RANK_BINS // draws.size
-    return np.bincount(cells, minlength=len(draws) * _RANK_BINS).reshape(len(draws), -1) / draws.shape[1]
+    counts = np.bincount(cells, minlength=len(draws) * _RANK_BINS).reshape(len(draws), -1)
+    return np.asarray(counts / draws.shape[1])
 
 
 def draw_autocorrelation(figure: Figure, result: Result, names: Sequence[str]) -> None:
@@ -116,7 +117,8 @@ def autocorrelations(draws: Floats) -> Floats:
     centred, length = draws - draws.mean(axis=1, keepdims=True), draws.shape[1]
     spectra = np.fft.rfft(centred / np.abs(centred).max(axis=1, keepdims=True), 2 * length)
     products = np.fft.irfft(np.abs(spectra) ** 2)[:, :length]
-    return products / products[:, :1]
+    correlations: Floats = products / products[:, :1]
+    return correlations
 
 
 def _panels(figure: Figure, result: Result, names: Sequence[str], along: str) -> list[tuple[Axes, Element]]:
@@ -154,4 +156,11 @@ def _lines(axes: Axes, values: Floats, first: int) -> None:
         x, values = starts.repeat(2), np.stack(extremes, axis=2).reshape(len(values), -1)
     for chain, y in enumerate(histograms.plottable(values)):
         width, alpha = (0.5, 0.7) if is_dense else (1.2, 0.9)
-        axes.plot(first + x, y, color=style.colour(chain), linewidth=width, alpha=alpha, label=f"chain {chain + 1}")
+        axes.plot(
+            first + x,
+            y,
+            color=style.colour(chain),
+            linewidth=width,
+            alpha=alpha,
+            label=f"{'' if chain else 'chain '}{chain + 1}",
+        )
