@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import cmath
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,8 +13,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from mcdsl import expr as ex
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.markov import MarkovChain
-from mcdsl.results.plots import sketch, style
-from mcdsl.results.plots.sketch import Curve, Shape
+from mcdsl.results.plots import sketch, state_diagram, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from mcdsl.results.quantity import Floats
     from mcdsl.results.result import Result
 
-_MOST_CHAINS, _MOST_LINES, _MOST_DRAWN, _MOST_LABELLED = 4, 12, 20, 45
+_MOST_CHAINS, _MOST_LINES, _MOST_DRAWN = 4, 12, 20
 _MOST_STATES, _MOST_RANDOM_STATES = 20_000, 100
 _DRAWS, _TIMES = 100, 120
 _MOST_STEPS, _SETTLED = 512, 0.01  # where a block has no `steps`: until the total variation from the limit is this
@@ -43,8 +42,12 @@ def draw_evolution(figure: Figure, result: Result, names: Sequence[str]) -> None
     for chain in chains:
         _limit(chain, _MOST_STATES if chain.is_constant else _MOST_RANDOM_STATES, "a plot of its evolution")
     figure.set_size_inches(style.WIDTH, 1.2 + 2.8 * len(chains))
+    cases = {chain: _cases(result, chain) for chain in chains}
+    settled = {chain: _time_to_settle(*cases[chain][0]) for chain in chains if chain.steps is None}
     for axes, chain in zip(figure.subplots(len(chains), squeeze=False)[:, 0], chains, strict=True):
-        _evolution(axes, chain, _course(result, chain))
+        # Chains are put together to be compared, so those with no `steps` share a horizon.
+        ends = (end for other, end in settled.items() if other.is_continuous == chain.is_continuous)
+        _evolution(axes, chain, _course(cases[chain], max(ends) if chain.steps is None else chain.steps))
 
 
 def draw_diagram(figure: Figure, result: Result, names: Sequence[str]) -> None:
@@ -55,7 +58,7 @@ def draw_diagram(figure: Figure, result: Result, names: Sequence[str]) -> None:
     for chain in chains:
         values, own_notes = _arrows(result, chain)
         top = min((point.imag - 0.5 for point in extremes), default=0.0)
-        extremes += _diagram(axes, chain, values, top)
+        extremes += state_diagram.draw(axes, chain.labels, values, top)
         notes += own_notes
         if len(chains) > 1:
             sketch.write(axes, complex(0, top + 0.15), style.shortened(chain.name), fontweight="bold")
@@ -91,18 +94,21 @@ def _at_draws(result: Result, tensor: ex.Tensor) -> Floats:
     return np.array([ex.evaluate(tensor.body, tensor.indices, {k: v[at] for k, v in states.items()}) for at in draws])
 
 
-def _course(result: Result, chain: Chain) -> Course:
+def _cases(result: Result, chain: Chain) -> list[tuple[MarkovChain, Floats]]:
+    """The chain and its start, at each of some draws if either is random."""
     if chain.is_constant:
         versions = [chain.known]
     else:
         versions = [MarkovChain(each, continuous=chain.is_continuous) for each in _at_draws(result, chain.matrix)]
     starts = np.full((1, chain.size), 1 / chain.size) if chain.initial is None else _at_draws(result, chain.initial)
-    cases = [(versions[n % len(versions)], starts[n % len(starts)]) for n in range(max(len(versions), len(starts)))]
-    limits = np.array([_long_run(*case) for case in cases])
-    end = _time_to_settle(*cases[0], limits[0]) if chain.steps is None else chain.steps
+    return [(versions[n % len(versions)], starts[n % len(starts)]) for n in range(max(len(versions), len(starts)))]
+
+
+def _course(cases: Sequence[tuple[MarkovChain, Floats]], end: float) -> Course:
+    first, limits = cases[0][0], np.array([_long_run(*case) for case in cases])
     times = np.linspace(0, end, _TIMES + 1)
-    if not chain.is_continuous:  # gaps of a multiple of the period would hide the oscillation
-        gap = next(n for n in range(max(math.ceil(end / _TIMES), 1), 2**62) if math.gcd(n, versions[0].period) == 1)
+    if not first.continuous:  # gaps of a multiple of the period would hide the oscillation
+        gap = next(n for n in itertools.count(max(math.ceil(end / _TIMES), 1)) if math.gcd(n, first.period) == 1)
         times = np.unique([*np.arange(0, end, gap), end])
     return Course(times, np.array([version.evolve(times, start) for version, start in cases]), limits)
 
@@ -112,16 +118,15 @@ def _long_run(chain: MarkovChain, start: Floats) -> Floats:
     return np.asarray(endings @ chain.stationary_distributions(sparse=len(endings) > _MOST_RANDOM_STATES))
 
 
-def _time_to_settle(chain: MarkovChain, start: Floats, limit: Floats) -> float:
+def _time_to_settle(chain: MarkovChain, start: Floats) -> float:
     """The first of a doubling series of times at which little is left to happen."""
     unit = 1 / (abs(chain.matrix.diagonal()).max() or 1.0) if chain.continuous else 1
-    steps, masses = 8, chain.evolve(8 * unit, start)
+    steps, masses, limit = 8, chain.evolve(8 * unit, start), _long_run(chain, start)
     while steps < _MOST_STEPS:
-        later = chain.evolve(steps * unit, masses)
         is_cycling = chain.period > 1 and steps >= 4 * chain.period
         if is_cycling or abs(masses - limit).sum() <= 2 * _SETTLED * limit.sum():
             break
-        steps, masses = 2 * steps, later
+        steps, masses = 2 * steps, chain.evolve(steps * unit, masses)
     return float(steps * unit)
 
 
@@ -142,7 +147,9 @@ def _evolution(axes: Axes, chain: Chain, course: Course) -> None:
     # Given explicitly, since a legend would pass over a label that starts with an underscore.
     lines = axes.get_lines()[::2]
     title = "Long-run level (dotted)"
-    axes.legend(lines, [line.get_label() for line in lines], title=title, loc="upper left", bbox_to_anchor=(1.01, 1))
+    axes.legend(
+        lines, [str(line.get_label()) for line in lines], title=title, loc="upper left", bbox_to_anchor=(1.01, 1)
+    )
     remarks = ["from an even start"] * (chain.initial is None)
     remarks += [f"the {len(shown)} fullest of {chain.size:,} states"] * (len(shown) < chain.size)
     remarks += ["posterior means and 90% intervals"] * (len(course.masses) > 1)
@@ -163,66 +170,6 @@ def _arrows(result: Result, chain: Chain) -> tuple[Floats, list[str]]:
     if _at_draws(result, ex.Tensor((), chain.teleport)).any():
         values *= _at_draws(result, ex.Tensor(matrix.axes, chain.weight(*matrix.indices))).any(axis=0)
         notes.append("Moves that only teleporting makes are left out.")
-    if (values > 0).sum() > _MOST_LABELLED:
+    if (values > 0).sum() > state_diagram.MOST_LABELLED:
         notes.append("There are too many to label; thicker is greater.")
     return np.maximum(values, 0), notes  # a generator's diagonal is no arrow
-
-
-def _diagram(axes: Axes, chain: Chain, values: Floats, top: float) -> list[complex]:
-    """Draws it below `top`, and gives points that bound it."""
-    labels = [style.shortened(label, 16) for label in chain.labels]
-    is_line = not (np.triu(values, 2).any() or np.tril(values, -2).any())
-    shapes, outwards = _placed(labels, is_line, top)
-    extremes = [corner for shape in shapes for corner in shape.corners]
-    for shape, label in zip(shapes, labels, strict=True):
-        shape.draw(axes, facecolor="#E3F0F8", edgecolor=style.POSTERIOR, linewidth=1.2)
-        sketch.write(axes, shape.centre, label)
-
-    curves: dict[tuple[int, int], Curve] = {}
-    for i, j in np.argwhere(values > 0).tolist():
-        if i == j:
-            curves[i, j] = sketch.loop(shapes[i], outwards[i])
-        else:
-            bends = [0.17, 0.3, 0.45] if values[j, i] else [0.0, 0.2, -0.2, 0.4, -0.4]
-            curves[i, j] = sketch.clear_arc(shapes[i], shapes[j], shapes, bends)
-    taken: list[complex] = []
-    for (i, j), curve in sorted(curves.items(), key=lambda item: abs(item[1][0] - item[1][-1])):
-        sketch.arrow(axes, curve, 0.6 + 1.4 * values[i, j] / values.max(), style.MUTED)
-        extremes += list(curve[::20])
-        if len(curves) <= _MOST_LABELLED:
-            text = f"{values[i, j]:.3g}" if not 0.9995 <= values[i, j] < 1 - 1e-12 else f"1 − {1 - values[i, j]:.2g}"
-            half = complex(sketch.text_width(text, style.SMALL) / 2 + 0.04, 0.11)
-            if i == j:
-                at = curve[len(curve) // 2] + complex(math.cos(outwards[i]) * half.real, math.sin(outwards[i]) * 0.11)
-            else:
-                at = _roomiest(curve, [other for other in curves.values() if other is not curve], taken)
-            backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
-            sketch.write(axes, at, text, fontsize=style.SMALL, bbox=backing)
-            taken.append(at)
-            extremes += [at - half, at + half]
-    return extremes
-
-
-def _placed(labels: Sequence[str], is_line: bool, top: float) -> tuple[list[Shape], list[float]]:
-    """In a row or clockwise round a ring, with the direction in which each has room for a loop."""
-    count, height = len(labels), 0.46
-    widths = [max(height, sketch.text_width(label) + 0.2) for label in labels]
-    if is_line:
-        gap = max(widths) + (0.9 if count < 6 else 0.55)
-        centres = [complex((n - (count - 1) / 2) * gap, top - 0.7) for n in range(count)]
-        angles = [math.pi / 2] * count
-    else:
-        radius = max(1.15, (max(widths) + (1.2 if count < 8 else 0.7)) / (2 * math.sin(math.pi / count)))
-        angles = [math.pi / 2 - 2 * math.pi * n / count for n in range(count)]
-        centres = [complex(0, top - radius - 0.7) + cmath.rect(radius, angle) for angle in angles]
-    return [Shape(centre, width, height) for centre, width in zip(centres, widths, strict=True)], angles
-
-
-def _roomiest(curve: Curve, others: Sequence[Curve], labels: Sequence[complex]) -> complex:
-    """The place for a label along an arrow: near its middle, but clear of other arrows and labels."""
-    shares = np.linspace(0.2, 0.75, 23)
-    places = curve[(shares * len(curve)).astype(int)]
-    room = np.full(len(places), 0.2)
-    for points, clearance in [*((other[::8], 0.0) for other in others), (np.array(labels), 0.18)]:
-        room = np.minimum(room, abs(places[:, None] - points).min(axis=1, initial=np.inf) - clearance)
-    return complex(places[np.argmax(room - 0.02 * abs(shares - 0.5))])

@@ -40,7 +40,7 @@ def nodes_of(fit: Fit) -> dict[str, Node]:
     """Parents come first, where no cycle prevents it. Derived quantities that are not reported are passed through."""
     graph, outline = fit.graph, Outline(parse(fit.source.text, fit.source.name))
     latent, observed = {variable.layout.name for variable in graph.variables}, set(graph.observed)
-    shapes = {each.layout.name: each.layout.shape for each in (*graph.variables, *graph.outputs)}
+    shapes = {output.layout.name: output.layout.shape for output in graph.outputs}
     shapes |= {layout.name: layout.shape for layout in graph.layouts if layout.name in observed}
     values = [(variable.layout.name, prior.value) for variable in graph.variables for prior in variable.priors]
     values += [(observation.layout.name, observation.value) for observation in graph.observations]
@@ -52,7 +52,7 @@ def nodes_of(fit: Fit) -> dict[str, Node]:
     for name in _summaries(outline, passed, shapes, latent):
         passed[name] = []
 
-    nodes = {}
+    nodes: dict[str, Node] = {}
     for name in order:
         if name in observed:
             role = Role.PARTLY_OBSERVED if name in latent else Role.OBSERVED

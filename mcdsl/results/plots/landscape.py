@@ -25,7 +25,10 @@ _FARTHEST_START = 1.0  # in widths of the window; the path from a start beyond t
 
 
 class Landscape:
-    """Heights are (y, x), and relative to the highest on the grid."""
+    """The prior is the pair's own `~` statements, and the likelihood is every other statement that reads them.
+
+    Heights are (y, x), and relative to the highest on the grid.
+    """
 
     def __init__(self, result: Result, names: Sequence[str]) -> None:
         self.pair = pair = _pair(result, names)
@@ -36,7 +39,8 @@ class Landscape:
         from_start = _warmup(result, pair)
         kept = result.fit.states() if draws.shape[1] < result.draws and from_start is None else states
         visited = np.stack([each.draws(kept)[0] for each in pair], axis=-1) if from_start is None else from_start
-        self.visited, self.is_from_start = visited[: _ITERATIONS + 1], from_start is not None
+        self.is_from_start = from_start is not None
+        self.visited = visited[: _ITERATIONS + self.is_from_start]
         entries = [[entry for entry in result.plan if each.variable.name in entry.variables] for each in pair]
         self.samplers = list(dict.fromkeys(entry.sampler for own in entries for entry in own))
         self.is_independent = all(entry.exact for own in entries for entry in own)
@@ -51,8 +55,8 @@ class Landscape:
         graph = result.fit.without_predictions(variables)
         self.others = sum(variable.size for variable in graph.variables) - 2
         factors = graph.factors_of(variables)  # the rest are constant over the grid
-        prior = ex.add_all(factor.total for factor in factors if factor.owner is not None)
-        likelihood = ex.add_all(factor.total for factor in factors if factor.owner is None)
+        prior = ex.add_all(factor.total for factor in factors if factor.owner in variables)
+        likelihood = ex.add_all(factor.total for factor in factors if factor.owner not in variables)
         read = [v for v in graph.variables if v in variables or v.storage in prior.inputs | likelihood.inputs]
 
         work = _operations(prior + likelihood) + 20 * sum(variable.size for variable in read)
@@ -84,7 +88,10 @@ class Landscape:
         cells = (self.draws - lower) / widths * side
         cells = cells[((cells >= 0) & (cells <= side)).all(axis=1)]
         counts = np.histogram2d(cells[:, 1], cells[:, 0], side, [(0, side)] * 2)[0]
-        spread = np.cov(cells.T, ddof=0) * len(cells) ** (-1 / 3) + np.eye(2) / 4  # no narrower than a cell
+        # Draws that follow each other closely count for fewer, as in an AR(1) series; else noise would show as modes.
+        jump = (np.diff(cells, axis=0) ** 2).sum() / (2 * len(cells) * cells.var(axis=0).sum() or 1.0)  # 1 - rho
+        effective = max(len(cells) * min(jump / (2 - jump), 1.0), 1.0)
+        spread = np.cov(cells.T, ddof=0) * effective ** (-1 / 3) + np.eye(2) / 4  # no narrower than a cell
         offsets = np.stack(np.meshgrid(*[np.fft.fftfreq(2 * side, 1 / (2 * side))] * 2), axis=-1)
         kernel = np.fft.rfft2(np.exp(-0.5 * (offsets @ np.linalg.inv(spread) * offsets).sum(axis=-1)))
 
@@ -104,7 +111,7 @@ def _why_not(variable: Variable) -> str | None:
 
 
 def _pair(result: Result, names: Sequence[str]) -> list[Latent]:
-    """Unless they are named: the first two continuous elements that the data bear on, from the smallest arrays."""
+    """Unless they are named: two continuous elements, from the smallest arrays and the nearest to the data."""
     if names:
         pair = named(result, names)
         if len(pair) != 2:
@@ -113,9 +120,10 @@ def _pair(result: Result, names: Sequence[str]) -> list[Latent]:
             if reason := _why_not(each.variable):
                 raise ModelError(f"cannot plot the density of '{each.name}': {reason}")
         return pair
-    informed = set(result.fit.without_predictions(()).variables)
-    free = [variable for variable in result.fit.graph.variables if not _why_not(variable)]
-    free.sort(key=lambda variable: (variable not in informed, variable.size, variable.span.start))
+    graph, informed = result.fit.graph, set(result.fit.without_predictions(()).variables)
+    nearest = frozenset().union(*(factor.log_density.inputs for factor in graph.factors if factor.owner is None))
+    free = [variable for variable in graph.variables if not _why_not(variable)]
+    free.sort(key=lambda v: (v not in informed, v.size, v.storage not in nearest, v.span.start))
     pair = [Latent(variable, place) for variable in free for place in range(min(variable.size, 2))][:2]
     if len(pair) < 2:
         raise ModelError(f"this plot needs two continuous unknowns that can vary freely, and the model has {len(pair)}")

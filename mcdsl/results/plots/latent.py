@@ -69,6 +69,8 @@ def window(latent: Latent, draws: Floats, margin: float) -> tuple[float, float]:
     if reach := 6 * (third - first):  # heavy tails would leave no room for the rest
         low, high = max(low, first - reach), min(high, third + reach)
     width = high - low or abs(high) or 1.0
+    if upper - lower < 3 * width:
+        return lower, upper
     near = (margin + 0.35) * width
     return (
         lower if low - lower < near else float(low - margin * width),

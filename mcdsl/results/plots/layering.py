@@ -122,7 +122,7 @@ class Layering:
         one, other = (along.imag[:, end] for end in np.array(self._springs).T)
         straddles = one * other < -1e-12
         through = (abs(along.imag) * abs(ends - starts)[:, None] < 0.3) & (abs(along.real - 0.5) < 0.45)
-        return float((straddles & straddles.T).sum() + through.sum() + 0.05 * ((ends - starts).real ** 2).sum())
+        return float((straddles & straddles.T).sum() + through.sum() + np.log1p(((ends - starts).real ** 2).sum()))
 
     def _reorder(self, rounds: int = 30) -> None:
         """Move one item at a time to another place among its neighbours, while that helps and effort remains."""
@@ -142,7 +142,7 @@ class Layering:
                 if (tries := tries - 1) < 0:
                     return
                 box.members.insert(target, box.members.pop(source))
-                if (cost := self._untidiness(rounds)) < best - 0.02:
+                if (cost := self._untidiness(rounds)) < best - 0.1:  # less may be the error of so few rounds
                     best, has_improved = cost, True
                 else:
                     box.members.insert(source, box.members.pop(target))

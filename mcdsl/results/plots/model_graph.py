@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.results.plots import sketch, style
 from mcdsl.results.plots.dependence import Node, Plate, Role, nodes_of
 from mcdsl.results.plots.layering import PADDING, Item, Layering, layers
-from mcdsl.results.plots.sketch import Shape
+from mcdsl.results.plots.sketch import Curve, Shape
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,14 +61,6 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
     shapes = {name: Shape(centres[name], widths[name], _HEIGHT, is_round[name]) for name in nodes}
     axes = figure.add_subplot()
     extremes = [corner for shape in shapes.values() for corner in shape.corners]
-    for box in boxes:
-        above, below = reach[box]
-        corners = (
-            complex(layout.x[box.left], heights[box.bottom] - _HEIGHT / 2 - below),
-            complex(layout.x[box.right], heights[box.top] + _HEIGHT / 2 + above),
-        )
-        _plate(axes, *corners, box.key)
-        extremes += corners
     for name, node in nodes.items():
         _node(axes, shapes[name], node.role, titles[name], details[name])
     for parent, child in edges:
@@ -77,7 +70,14 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
             bends = _BENDS[1:] if (child, parent) in edges else _BENDS
             curve = sketch.clear_arc(shapes[parent], shapes[child], list(shapes.values()), bends)
         sketch.arrow(axes, curve, 0.8)
-        extremes += list(curve[::20])
+        extremes += list(curve[::6])
+    obstacles = np.array(extremes)
+    for box in boxes:
+        above, below = reach[box]
+        low = complex(layout.x[box.left], heights[box.bottom] - _HEIGHT / 2 - below)
+        high = complex(layout.x[box.right], heights[box.top] + _HEIGHT / 2 + above)
+        _plate(axes, low, high, box.key, obstacles)
+        extremes += [low, high]
     key = " ".join(text for role, text in _KEY.items() if any(node.role is role for node in nodes.values()))
     notes = [key] * bool(key) + ["Only the named nodes and their neighbours are shown."] * bool(names)
     sketch.fit_sheet(figure, axes, extremes, "", notes)
@@ -120,13 +120,17 @@ def _heights(layer: Mapping[str, int], reach: Mapping[Item, tuple[float, float]]
     return [-depth for depth in itertools.accumulate(gaps, initial=0.0)]
 
 
-def _plate(axes: Axes, low: complex, high: complex, caption: str) -> None:
-    size, look = high - low, {"facecolor": (0, 0.45, 0.7, 0.04), "edgecolor": style.POSTERIOR, "linewidth": 0.8}
+def _plate(axes: Axes, low: complex, high: complex, caption: str, obstacles: Curve) -> None:
+    """The caption goes in the lower right corner, unless an arrow does and none goes through the left."""
+    size = high - low
+    look: dict[str, Any] = {"facecolor": (style.POSTERIOR, 0.04), "edgecolor": style.POSTERIOR, "linewidth": 0.8}
     axes.add_artist(
         FancyBboxPatch((low.real, low.imag), size.real, size.imag, "round,pad=0,rounding_size=0.05", **look)
     )
-    at = complex(high.real - 0.06, low.imag + 0.1)
-    sketch.write(axes, at, caption, ha="right", fontsize=style.SMALL, color=style.POSTERIOR)
+    width = sketch.text_width(caption, style.SMALL) + 0.1
+    places = [Shape(complex(x, low.imag + 0.1), width, 0.14) for x in (high.real - width / 2, low.real + width / 2)]
+    at = max(places, key=lambda place: min(place.distance(obstacles).min(), 0.02)).centre
+    sketch.write(axes, at, caption, fontsize=style.SMALL, color=style.POSTERIOR)
 
 
 def _node(axes: Axes, shape: Shape, role: Role, title: str, detail: str) -> None:

@@ -41,13 +41,14 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
     counts = np.histogram(draws[0], edges)[0]
     below.stairs(counts / len(draws[0]) / np.diff(edges), edges, fill=True, color=style.FILL, label="draws")
     if trials.curves is None:
-        _scatter(above, trials, *points, windows)
+        _scatter(above, trials, points[0], points[1], windows)
         above.set(ylabel=style.shortened(shown[1].name), ylim=windows[1])
     else:
         _line(above, below, trials, shown[0], edges, counts.sum() / len(draws[0]))
 
-    seen = f", seen in 2 of {len(trials.names):,} dimensions" * (len(trials.names) > 2)
-    above.set_title(f"{_TRIALS:,} fresh trials{seen}: {style.shortened(entry.reason, 64)}", loc="left", pad=20)
+    if len(trials.names) > 2:
+        above.set_xlabel(f"seen in 2 of {len(trials.names):,} dimensions", color=style.MUTED)
+    above.set_title(f"{_TRIALS:,} fresh trials: {style.shortened(entry.reason, 72)}", loc="left", pad=20)
     above.legend(loc="lower left", bbox_to_anchor=(0, 0.99), ncols=4, markerscale=2, borderpad=0, borderaxespad=0.4)
     above.tick_params(labelbottom=True)
     rate = "" if entry.acceptance is None else f", at an acceptance rate of {100 * entry.acceptance:.3g}%"
@@ -69,9 +70,9 @@ def _trials(result: Result, wanted: Sequence[Latent]) -> tuple[PlanEntry, Trials
 
 
 def _window(latent: Latent, draws: Floats, proposed: Floats) -> tuple[float, float]:
-    """It takes in the bulk of the proposals too, as far as that leaves the target a fifth of the width."""
-    (low, high), (first, last) = window(latent, draws, 0.05), np.quantile(proposed, [0.005, 0.995])
-    reach = 2 * (high - low)
+    """It takes in the bulk of the proposals too, as far as that leaves the target a third of the width."""
+    (low, high), (first, last) = window(latent, draws, 0.05), np.quantile(proposed, [0.02, 0.98])
+    reach = high - low
     return float(np.clip(first, low - reach, low)), float(np.clip(last, high, high + reach))
 
 
@@ -85,12 +86,11 @@ def _edges(latent: Latent, low: float, high: float, draws: int) -> Floats:
 
 def _scatter(axes: Axes, trials: Trials, x: Floats, y: Floats, windows: Sequence[tuple[float, float]]) -> None:
     is_seen = np.all([(low <= own) & (own <= high) for own, (low, high) in zip((x, y), windows, strict=False)], axis=0)
-    kinds = [("accepted", trials.accepted, style.POSTERIOR, "o"), ("rejected", ~trials.accepted, _REJECTED, "x")]
+    kinds = [("accepted", trials.accepted, style.POSTERIOR, "."), ("rejected", ~trials.accepted, _REJECTED, "x")]
     for name, chosen, colour, marker in kinds:
         hidden = int((chosen & ~is_seen).sum())
         label = f"{chosen.sum():,} {name}" + f" ({hidden:,} out of view)" * bool(hidden)
-        look = {"markersize": 2.2 if marker == "o" else 3, "markeredgewidth": 0 if marker == "o" else 0.6}
-        axes.plot(x[chosen], y[chosen], marker, color=colour, alpha=0.8, label=label, **look)
+        axes.plot(x[chosen], y[chosen], marker, color=colour, alpha=0.8, label=label, markersize=3, markeredgewidth=0.6)
 
 
 def _line(above: Axes, below: Axes, trials: Trials, latent: Latent, edges: Floats, share_shown: float) -> None:
@@ -102,22 +102,17 @@ def _line(above: Axes, below: Axes, trials: Trials, latent: Latent, edges: Float
     unit = peak if abs(peak) > _LOG_LARGEST_SHOWN else 0.0
     with np.errstate(over="ignore"):
         target, envelope = np.exp(log_target - unit), np.exp(log_envelope - unit)
-        heights = trials.shares * np.exp(trials.curves(proposed)[1] - unit)
+        ceilings = np.exp(trials.curves(proposed)[1] - unit)
     above.plot(x, target, color=style.INK, linewidth=1.2, label="target", zorder=3)
     above.plot(x, envelope, color=style.PRIOR, linewidth=2.6, label="envelope", zorder=2.5)
     if is_whole:  # each value has a column of width 1
         proposed = proposed + np.random.default_rng(0).uniform(-0.5, 0.5, len(proposed))
-    _scatter(above, trials, proposed, heights, [(edges[0], edges[-1])])
-    top = 1.05 * _short_of_poles(np.concatenate([target, envelope]))
-    above.set(ylim=(0, top), ylabel="density, relative to its peak" if unit else "unnormalised density")
+    _scatter(above, trials, proposed, trials.shares * ceilings, [(edges[0], edges[-1])])
+    top = min(envelope.max(), 2 * np.quantile(ceilings, 0.9))  # which stops short of a pole
+    above.set(ylim=(0, 1.05 * top), ylabel="density, relative to its peak" if unit else "unnormalised density")
 
-    density = target * share_shown / (target.mean() * (edges[-1] - edges[0]))
+    scale = share_shown / (target.mean() * (edges[-1] - edges[0]))
     tallest = below.get_ylim()[1]
-    below.plot(x, density, color=style.INK, linewidth=1.2, label="target, normalised")
-    below.set_ylim(0, 1.15 * max(tallest, _short_of_poles(density)))
+    below.plot(x, scale * target, color=style.INK, linewidth=1.2, label="target, normalised")
+    below.set_ylim(0, 1.15 * max(tallest, scale * min(top, target.max())))
     below.legend(ncols=2)
-
-
-def _short_of_poles(heights: Floats) -> float:
-    finite = heights[np.isfinite(heights)]
-    return float(min(finite.max(), 2 * np.quantile(finite[finite > 0], 0.98)))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.patches import FancyArrowPatch, Polygon
 from matplotlib.path import Path
 from numpy.typing import NDArray
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 Curve = NDArray[np.complex128]  # a point is x + iy
 
 _ALONG = np.linspace(0, 1, 121)
-_MARGIN, _TITLE, _NOTE, _FOOT = 0.15, 0.3, 0.16, 0.15
+_MARGIN, _TITLE, _NOTE = 0.15, 0.3, 0.16
+_NARROWEST = 3.9  # which fits the warning that a run did not converge
 _CLEARANCE = 0.02
 
 
@@ -55,8 +56,11 @@ class Shape(NamedTuple):
         return np.asarray(np.hypot(across, up) - self.radius)
 
     def draw(self, axes: Axes, **look: Any) -> None:
-        corner, box = self.corners[0], f"round,pad=0,rounding_size={self.radius}"
-        axes.add_artist(FancyBboxPatch((corner.real, corner.imag), self.width, self.height, box, zorder=3, **look))
+        inner = complex(self.width / 2 - self.radius, self.height / 2 - self.radius)
+        centres = self.centre + np.array([inner, -inner.conjugate(), -inner, inner.conjugate()])
+        turns = np.arange(4)[:, None] + _ALONG[::8]
+        outline = (centres[:, None] + self.radius * 1j**turns).ravel()
+        axes.add_artist(Polygon(np.column_stack([outline.real, outline.imag]), zorder=3, **look))
 
 
 def _arc(source: Shape, target: Shape, bend: float) -> Curve:
@@ -111,18 +115,17 @@ def write(axes: Axes, at: complex, text: str, **look: Any) -> None:
 
 
 def fit_sheet(figure: Figure, axes: Axes, extremes: Iterable[complex], title: str, notes: Sequence[str]) -> None:
-    """Make the figure just hold these points, with the title and notes above them, and room below for a warning."""
+    """Make the figure just hold these points, with the title and notes above them."""
     points = np.array(list(extremes))
     widest = max([np.ptp(points.real), text_width(title, style.TEXT + 2), *(text_width(n, style.SMALL) for n in notes)])
-    half, middle = widest / 2 + _MARGIN, (points.real.min() + points.real.max()) / 2
-    bottom, top = points.imag.min() - _MARGIN - _FOOT, points.imag.max() + _MARGIN
+    half, middle = max(widest / 2 + _MARGIN, _NARROWEST / 2), (points.real.min() + points.real.max()) / 2
+    bottom, top = points.imag.min() - 1.5 * _MARGIN, points.imag.max() + _MARGIN
     for note in reversed(notes):
         write(axes, complex(middle, top + 0.05), note, fontsize=style.SMALL, color=style.MUTED)
         top += _NOTE
     write(axes, complex(middle, top + 0.1), title, fontsize=style.TEXT + 2)
     top += _TITLE if title else 0.05
-    half = max(half, text_width(figure.get_supxlabel()) * 0.55)
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)
     figure.set_size_inches(2 * half, top - bottom)
     axes.set(position=(0, 0, 1, 1), xlim=(middle - half, middle + half), ylim=(bottom, top))
     axes.set_axis_off()

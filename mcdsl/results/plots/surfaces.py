@@ -52,22 +52,24 @@ def _draw(figure: Figure, land: Landscape, is_solid: bool) -> None:
     levels = ", ".join(f"{level:.0%}" for level in _LEVELS)
     lines = [f"{'Heights are relative to' if is_solid else f'Contours are at {levels} of'} each panel's highest point."]
     if land.others:
-        held = "unknown at its posterior median" if land.others == 1 else "unknowns at their posterior medians"
-        lines.append(f"Slices hold the other {land.others:,} {held}; the draws do not.".replace(" 1 ", " "))
+        held = f"{land.others:,} unknowns at their posterior medians"
+        held = "unknown at its posterior median" if land.others == 1 else held
+        lines.append(f"Slices hold the other {held}. The draws do not, so their density may differ.")
     figure.suptitle("\n".join(lines), fontsize=style.SMALL, color=style.MUTED)
 
 
-def _shades(colour: str, palest: str = "white") -> LinearSegmentedColormap:
-    return LinearSegmentedColormap.from_list("shades", [palest, colour])
+def _shades(colour: str) -> LinearSegmentedColormap:
+    return LinearSegmentedColormap.from_list("shades", ["white", colour])
 
 
 def _contours(axes: Axes, x: Floats, y: Floats, heights: Floats, colour: str) -> None:
     x, y, heights = _to_the_edges(x), _to_the_edges(y), np.pad(heights, 1, mode="edge")
     shades = _shades(colour)(np.linspace(0.08, 0.85, len(_LEVELS)))
-    axes.contourf(x, y, heights, [*_LEVELS, 1.001], colors=shades)
     if heights.min() < _LEVELS[-1]:
+        axes.contourf(x, y, heights, [*_LEVELS, 1.001], colors=shades)
         axes.contour(x, y, heights, _LEVELS, colors=colour, linewidths=0.6)
     else:
+        axes.set_facecolor(tuple(shades[1]))
         note = "flat here" if heights.min() > 0.999 else "nearly flat here"
         axes.text(0.5, 0.5, note, transform=axes.transAxes, ha="center", va="center")
 
@@ -78,11 +80,11 @@ def _to_the_edges(middles: Floats) -> Floats:
 
 
 def _surface(axes: Any, x: Floats, y: Floats, heights: Floats, colour: str) -> None:
-    look = {"cmap": _shades(colour, "#F7F7F7"), "vmin": 0, "vmax": 1, "edgecolor": (0, 0, 0, 0.3), "linewidth": 0.2}
-    axes.plot_surface(*np.meshgrid(x, y), heights, rcount=30, ccount=30, **look)
+    look = {"cmap": _shades(colour), "vmin": 0, "vmax": 1, "edgecolor": (0, 0, 0, 0.25), "linewidth": 0.12}
+    axes.plot_surface(*np.meshgrid(x, y), heights, rcount=60, ccount=60, **look)
     axes.set(zlim=(0, 1), zticks=[])
     axes.view_init(elev=30, azim=-125)
-    axes.set_box_aspect((1, 1, 0.7), zoom=1.05)
+    axes.set_box_aspect((1, 1, 0.8), zoom=1.0)
     axes.tick_params(pad=-2)
     axes.grid(False)
     axes.zaxis.line.set_visible(False)
@@ -95,7 +97,8 @@ def _frame(axes: Axes, land: Landscape, title: str) -> None:
     across, up = (style.shortened(each.name, 22) for each in land.pair)
     axes.set(title=title, xlabel=across, ylabel=up, xlim=land.windows[0], ylim=land.windows[1])
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        meets_other = axes.name == "3d" and axis is axes.yaxis  # at the near corner, where two labels would overlap
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="lower" if meets_other else None))
 
 
 def _path(axes: Axes, land: Landscape, background: tuple[Floats, Floats, Floats]) -> None:
@@ -103,7 +106,7 @@ def _path(axes: Axes, land: Landscape, background: tuple[Floats, Floats, Floats]
     moves = len(land.visited) - 1
     what = f"{moves} iterations" if land.is_from_start else f"{moves + 1} draws"
     what += ", which are independent" * land.is_independent
-    look = {"marker": "o", "markersize": 2.5, "markevery": 1 if land.first_axis is None else 2}
+    look: dict[str, Any] = {"marker": "o", "markersize": 2.5, "markevery": 1 if land.first_axis is None else 2}
     axes.plot(*land.path.T, color=_PATH, linewidth=0.6, label=f"first {what}", **look)
     is_seen = all(low <= start <= high for (low, high), start in zip(land.windows, land.visited[0], strict=True))
     label = "start" if land.is_from_start else "first draw"
