@@ -162,12 +162,15 @@ class Model:
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
         of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)
+        names = {variable.layout.name for variable in graph.variables}
+        latent = [quantity for quantity in outcome.quantities if quantity.name in names]
+        stride = 1 if all(quantity.reported for quantity in latent) else outcome.stride
         fit = ModelFit(
             self._program.span.source,
             graph,
-            outcome.quantities,
+            latent,
             seed,
-            outcome.stride,
+            stride,
             of_prior,
             forecast,
             steps=[choice.claim.step for choice in outcome.plan.choices],

@@ -52,7 +52,7 @@ class Outputs:
 
     def write(self, result: Result, command_line: str) -> None:
         writers = [
-            (self.out, functools.partial(result.write, include=self.include)),
+            (self.out, functools.partial(self._write_draws, result)),
             (self.plot, functools.partial(self._draw, result)),
             (self.report, functools.partial(result.report, command=command_line)),
         ]
@@ -65,6 +65,15 @@ class Outputs:
                 errors.append(error)
         if errors:
             raise errors[0]
+
+    def _write_draws(self, result: Result, path: os.PathLike[str]) -> None:
+        try:
+            result.write(path, self.include)
+        except ModelError as error:
+            if self.include:  # what the model cannot supply must not cost the draws
+                result.write(path)
+                error.message += f"; {path} was written without --include"
+            raise
 
     def _draw(self, result: Result, path: os.PathLike[str]) -> None:
         from mcdsl.results import plots

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +16,7 @@ from mcdsl.inference.forward import is_stored
 from mcdsl.native import Kernel
 from mcdsl.prediction.replay import States, Stream, replay
 from mcdsl.results import Quantity
+from mcdsl.results.groups import joined
 
 
 def log_likelihood(graph: ModelGraph, states: States, size: tuple[int, int]) -> list[Quantity]:
@@ -27,7 +27,7 @@ def log_likelihood(graph: ModelGraph, states: States, size: tuple[int, int]) -> 
             message = f"'{each.layout.name}' has no pointwise log likelihood: its density may not integrate to 1"
             raise ModelError(message, each.span, "use a named distribution")
         outputs.append(_output(each.layout, each.cells[:, 0], each.rows, each.log_density, discrete=False))
-    return _joined(replay(states, size, outputs))
+    return joined(replay(states, size, outputs))
 
 
 def replicates(graph: ModelGraph, states: States, size: tuple[int, int], seed: int) -> list[Quantity]:
@@ -47,7 +47,7 @@ def replicates(graph: ModelGraph, states: States, size: tuple[int, int], seed: i
                 drawn = distribution.draw(kernel)
                 kernel.set(output.value, drawn[each.value.indices] if isinstance(each.value, Tensor) else drawn)
 
-    return _joined(replay(states, size, outputs, emit, seed, Stream.REPLICATES))
+    return joined(replay(states, size, outputs, emit, seed, Stream.REPLICATES))
 
 
 def observed_values(graph: ModelGraph) -> list[Quantity]:
@@ -58,7 +58,7 @@ def observed_values(graph: ModelGraph) -> list[Quantity]:
         values = ex.evaluate(ex.without_checks(value.body), (*each.rows, *value.indices)).reshape(1, 1, -1)
         name, shape, labels, *_ = each.layout
         quantities.append(Quantity(name, values, shape, each.cells.ravel(), labels, each.distribution.support.discrete))
-    return _joined(quantities)
+    return joined(quantities)
 
 
 def _observations(graph: ModelGraph, wanted: str) -> list[Observation]:
@@ -73,17 +73,3 @@ def _observations(graph: ModelGraph, wanted: str) -> list[Observation]:
 
 def _output(layout: Layout, cells: Cells, over: Sequence[Expr], value: Expr, discrete: bool) -> Output:
     return Output(layout._replace(known=np.full(layout.shape, np.nan)), cells, tuple(over), value, True, discrete)
-
-
-def _joined(quantities: Sequence[Quantity]) -> list[Quantity]:
-    """One quantity for each array, in the order of its cells, however many statements it has."""
-    joined = []
-    for name in dict.fromkeys(quantity.name for quantity in quantities):
-        first, *others = parts = [quantity for quantity in quantities if quantity.name == name]
-        cells = np.concatenate([part.cells for part in parts])
-        if others or np.any(np.diff(cells) < 0):
-            order, draws = np.argsort(cells), np.concatenate([part.draws for part in parts], axis=2)
-            discrete = all(part.discrete for part in parts)
-            first = dataclasses.replace(first, draws=draws[:, :, order], cells=cells[order], discrete=discrete)
-        joined.append(first)
-    return joined

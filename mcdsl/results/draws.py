@@ -7,7 +7,7 @@ import numpy as np
 from mcdsl.errors import did_you_mean
 from mcdsl.results.diagnostics import diagnose
 from mcdsl.results.quantity import Floats, Quantity
-from mcdsl.results.summary import Diagnosed, Summary
+from mcdsl.results.summary import Diagnosed, Summary, diagnosed_where_shown, table
 
 
 class Draws(Mapping[str, Floats]):
@@ -30,7 +30,7 @@ class Draws(Mapping[str, Floats]):
         return Summary([Diagnosed(quantity, each, np.zeros(len(quantity.cells), bool)) for quantity, each in pairs])
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        return table(diagnosed_where_shown(self.quantities))
 
 
 def look_up(quantities: Sequence[Quantity], name: str, others: Iterable[str] = ()) -> Floats:
