@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.results import files
 
@@ -60,7 +58,7 @@ def suited(result: Result) -> list[str]:
     if result.markov:
         has_steps = any(report.path is not None for report in result.markov.values())
         kinds += ["evolution", "diagram"] if has_steps else ["diagram", "evolution"]
-    return [*kinds, "graph"]
+    return [*kinds, "graph"] if graph.variables or not kinds else kinds
 
 
 def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = ()) -> Figure:
@@ -71,7 +69,7 @@ def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = (
     module, function = KINDS[kind or suited(result)[0]]
     draw = getattr(importlib.import_module(f"{__name__}.{module}"), function)
     cautions = [] if result.converged else ["Not converged: the draws may not represent the posterior"]
-    with Canvas.drawing(cautions) as figure, np.errstate(all="ignore"):
+    with Canvas.drawing(cautions) as figure:
         draw(figure, result, [names] if isinstance(names, str) else list(names))
     return figure
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -21,6 +22,8 @@ _WARNING_HEIGHT = 0.22  # inches
 
 class Canvas(Figure):
     """Matplotlib makes ticks as late as it can, from the settings then in force, so drawing puts ours back."""
+
+    _has_other_fonts = False
 
     @classmethod
     @contextmanager
@@ -41,6 +44,7 @@ class Canvas(Figure):
         families, missing = fonts.covering("".join(text.get_text() for text in texts))
         for text in texts:
             text.set_fontfamily(families)
+        self._has_other_fonts = len(families) > 1
         return missing
 
     def _add_foot(self, lines: list[str]) -> None:
@@ -59,7 +63,8 @@ class Canvas(Figure):
             super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with _styled():
+        # Journals refuse Type 3 fonts, but matplotlib's Type 42 is malformed for CFF outlines, such as Noto CJK's.
+        with _styled(), matplotlib.rc_context({"pdf.fonttype": 3 if self._has_other_fonts else 42}):
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -71,6 +76,6 @@ class Canvas(Figure):
 
 @contextmanager
 def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the figure says so, once
         yield

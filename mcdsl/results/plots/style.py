@@ -44,7 +44,6 @@ SETTINGS: dict[Any, Any] = {
     "legend.fontsize": SMALL,
     **{f"{axis}tick.{key}": value for axis in "xy" for key, value in [("labelsize", SMALL), ("major.size", 3)]},
     **{f"{axis}tick.{key}": value for axis in "xy" for key, value in [("color", MUTED), ("labelcolor", INK)]},
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.hashsalt": "mcdsl",
 }
 

@@ -43,7 +43,7 @@ def draw_warmup(figure: Figure, result: Result, names: Sequence[str]) -> None:
     """The first iterations up close, beside the whole warm-up and the draws that follow it."""
     paths = [path for path in result.warmup_draws if path.name in result]
     if not paths:
-        hint = "run with save_warmup=True; variables that are drawn exactly have none, unless --sampler is given"
+        hint = "it needs an iterative sampler, such as --sampler mh, some --warmup and, in Python, save_warmup=True"
         raise ModelError("this result has no warm-up to plot", hint=hint)
     elements, total = pick(result, names or [path.name for path in paths], _MOST_NAMED if names else 4)
     every = panels.grid(figure, 2 * len(elements), 2, 2.4 if len(elements) == 1 else 1.15)
@@ -149,7 +149,7 @@ def _diagnostics(element: Element) -> str:
 def _lines(axes: Axes, values: Floats, first: int) -> None:
     """A long chain is drawn through the least and greatest of each stretch, so that no excursion is lost."""
     length = values.shape[1]
-    x, values, is_dense = np.arange(length), values[:_MOST_CHAINS], length > 200
+    x, values, is_dense = np.arange(length), values[:_MOST_CHAINS], length > 150
     if length > _MOST_POINTS:
         starts = x[:: math.ceil(2 * length / _MOST_POINTS)]
         extremes = [extreme.reduceat(values, starts, axis=1) for extreme in (np.fmin, np.fmax)]
