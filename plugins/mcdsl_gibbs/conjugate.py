@@ -77,6 +77,8 @@ def _is_always(quantity: Expr, value: float) -> bool:
 class ConjugateStep(Step):
     """`conditional` is that of the changed variable, and `ends` are the bounds of the variable itself."""
 
+    one_at_a_time = True
+
     def __init__(
         self, variable: Variable, family: Family, change: Change, conditional: Conditional, ends: tuple[Expr, Expr]
     ) -> None:

@@ -12,6 +12,8 @@ _SHARE_OF_LONG_STEPS = 0.1
 
 
 class SingleWalk(Step):
+    one_at_a_time = True
+
     def __init__(self, blanket: Blanket, scale: float | None) -> None:
         self._blanket, self._has_own_scale = blanket, scale is not None
         self.tuning = Tuning(blanket.variable.storage.shape, _BEST_RATE, scale)

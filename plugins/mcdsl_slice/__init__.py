@@ -36,6 +36,8 @@ def _least_width(variable: Variable) -> Expr:
 
 
 class SliceStep(Step):
+    one_at_a_time = True
+
     def __init__(self, blanket: Blanket) -> None:
         self._blanket, self._variable = blanket, blanket.variable
         self._widths = expr.state("width", self._variable.storage.shape)
