@@ -112,6 +112,10 @@ def stay_on_log_scale(op: Op, args: tuple[Expr, ...]) -> Expr | None:
     return None
 
 
+def compare_under_root(op: Op, args: tuple[Expr, ...]) -> Expr | None:
+    return args[0] < args[1].args[0] if _is(args[0], 0) and args[1].op is Op.SQRT else None
+
+
 def literal_weight(op: Op, args: tuple[Expr, ...]) -> Expr | None:
     weight, value = args
     if weight.op is Op.CONST:
@@ -155,5 +159,6 @@ _RULES = {
     Op.OR: (decide_logic,),
     Op.NOT: (decide_logic,),
     Op.SELECT: (decide_select,),
+    Op.LT: (compare_under_root,),
     Op.EQ: (same_position,),
 }

@@ -5,10 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from mcdsl import expr as ex
 from mcdsl.expr import Expr, Op
-from mcdsl.native.emit import F64, Function, Value, Variable
+from mcdsl.expr.core import node
+from mcdsl.native import maths
+from mcdsl.native.emit import F64, I64, Function, Value, Variable
 from mcdsl.native.operations import emit_operation
 
+_FEWEST_LOGS = 32
+_LOGARITHMS = (Op.LOG, Op.SOFTPLUS, Op.LOGSUMEXP)
 _RULES = {
     Op.SUM: (Op.ADD, 0.0),
     Op.PRODUCT: (Op.MUL, 1.0),
@@ -18,16 +23,14 @@ _RULES = {
 
 
 class Accumulator:
-    def __init__(self, function: Function, op: Op, lanes: int) -> None:
-        self.function, self.op = function, op
+    """`add` takes the values of `operands`. Those in `ahead` are computed together with other reductions'."""
+
+    def __init__(self, function: Function, op: Op, body: Expr, lanes: int) -> None:
+        self.function = function
         self.combine, start = _RULES[op]
         self.running = Variable(function.value(start, F64, lanes))
-
-    def operands(self, body: Expr) -> Sequence[Expr]:
-        """What `add` takes the values of: the term, or its two factors where they can be fused with the addition."""
-        if self.op is Op.SUM and body.op in (Op.MUL, Op.SQUARE):
-            return body.args[0], body.args[-1]
-        return [body]
+        is_fused = op is Op.SUM and body.op in (Op.MUL, Op.SQUARE)  # the last product joins the addition
+        self.operands = self.ahead = [body.args[0], body.args[-1]] if is_fused else [body]
 
     def add(self, operands: Sequence[Value], live: Value, is_first: Value) -> None:
         before = self.running.get()
@@ -44,8 +47,10 @@ class Accumulator:
 class LogSumExp(Accumulator):
     """In one pass: the largest term so far, and the sum of exp(term - largest), rescaled when the largest changes."""
 
-    def __init__(self, function: Function, op: Op, lanes: int) -> None:
-        super().__init__(function, op, lanes)
+    pieces: tuple[Value, Value]  # the values of `logsumexp_pieces`, once there is a result
+
+    def __init__(self, function: Function, op: Op, body: Expr, lanes: int) -> None:
+        super().__init__(function, op, body, lanes)
         self.scaled = Variable(function.value(1.0, F64, lanes))
 
     def add(self, operands: Sequence[Value], live: Value, is_first: Value) -> None:
@@ -60,11 +65,62 @@ class LogSumExp(Accumulator):
         peak, scaled = super().result(merge_lanes), self.scaled.get()
         if merge_lanes:
             scaled = across_lanes(scaled * _smaller_over_larger(self.running.get(), peak), Op.ADD)
+        self.pieces = peak, scaled
         return peak + emit_operation(Op.LOG, [scaled])
 
 
-def accumulator(function: Function, op: Op, lanes: int) -> Accumulator:
-    return (LogSumExp if op is Op.LOGSUMEXP else Accumulator)(function, op, lanes)
+def logsumexp_pieces(whole: Expr) -> tuple[Expr, Expr]:
+    """The largest term, and the number whose logarithm is the rest. Computing the whole gives both for nothing."""
+    peak = ex.reduce(Op.LARGEST, *whole.args)
+    return peak, node(Op.EXP, (node(Op.SUB, (whole, peak), whole.type),), whole.type)
+
+
+class SumOfLogs(Accumulator):
+    """The logarithm of a product, whose powers of two are taken out as it grows. Each term errs by 1e-16 at most."""
+
+    def __init__(self, function: Function, logarithm: Expr, others: Expr, lanes: int) -> None:
+        super().__init__(function, Op.SUM, others, lanes)
+        self._is_negated = logarithm.op is Op.NEG
+        term = logarithm.args[0] if self._is_negated else logarithm
+        self._op, self._others = term.op, len(self.operands)
+        self.ahead = [*self.operands, term if term.op is Op.LOGSUMEXP else term.args[0]]
+        self.operands = [*self.operands, *logsumexp_pieces(term)] if term.op is Op.LOGSUMEXP else self.ahead
+        self._product, self._plain = (Variable(function.value(start, F64, lanes)) for start in (1.0, 0.0))
+        self._exponent = Variable(function.value(0, I64, lanes))
+
+    def add(self, operands: Sequence[Value], live: Value, is_first: Value) -> None:
+        function, select = self.function, self.function.select
+        super().add(operands[: self._others], live, is_first)
+        x, factor = operands[self._others], operands[-1]
+        if self._op is Op.LOG:
+            is_usual = (x > 2.0**-1000) & (x < 2.0**1000)
+            factor = select(is_usual, x, 1.0)
+            plain = maths.except_where(~is_usual & live, function.value(0.0, F64, x.lanes), lambda: maths.log(x))
+        elif self._op is Op.SOFTPLUS:
+            plain, factor = select(x < 0, 0.0, x), maths.exp(-function.intrinsic("fabs", x)) + 1
+        else:
+            plain = x
+        # A NaN factor would be split like any number, but then the plain part is NaN too.
+        exponent, fraction = maths.split(self._product.get() * select(live, factor, 1.0))
+        self._product.set(fraction)
+        self._exponent.set(self._exponent.get() + exponent)
+        self._plain.set(select(live, self._plain.get() + plain, self._plain.get()))
+
+    def result(self, merge_lanes: bool) -> Value:
+        logs = self._plain.get() + (
+            self._exponent.get().cast("sitofp", F64) * math.log(2) + maths.log(self._product.get())
+        )
+        self.running.set(self.running.get() + (-logs if self._is_negated else logs))
+        return super().result(merge_lanes)
+
+
+def accumulator(function: Function, op: Op, body: Expr, lanes: int, length: int) -> Accumulator:
+    if op is Op.SUM and length >= _FEWEST_LOGS:
+        terms = ex.addends(body)
+        for number, term in enumerate(terms):
+            if (term.args[0] if term.op is Op.NEG else term).op in _LOGARITHMS and not term.is_constant:
+                return SumOfLogs(function, term, ex.add_all(terms[:number] + terms[number + 1 :]), lanes)
+    return (LogSumExp if op is Op.LOGSUMEXP else Accumulator)(function, op, body, lanes)
 
 
 def _smaller_over_larger(first: Value, second: Value) -> Value:

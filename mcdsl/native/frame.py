@@ -3,19 +3,33 @@
 Loops are vectorised explicitly. At most one enclosing index is spread over SIMD lanes; a value that depends on it is a
 vector, and anything else stays scalar, inner loops included. The last vector of a loop has idle lanes, which are
 masked wherever they could have an effect.
+
+The lanes may instead be copies of one computation. Then `varying` has the arrays and locals that differ between them.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from mcdsl.expr import Expr, Type
+from mcdsl.expr import Expr, Type, state
 from mcdsl.native.emit import BOOL, F64, I64, PTR, Function, Value, Variable
 from mcdsl.native.program import Program
 
 KINDS = {Type.REAL: F64, Type.INT: I64, Type.BOOL: BOOL}
+_LARGEST_COPIED = 1 << 14  # elements; the copies of a larger array would not stay in the cache
+
+
+class LanesPart(Exception):
+    """Copies of a computation cannot run side by side, since they might take different paths."""
+
+
+def uniform(value: Value) -> Value:
+    if value.lanes > 1:
+        raise LanesPart
+    return value
 
 
 class Frame:
@@ -25,6 +39,8 @@ class Frame:
         self.open_ended: set[Expr] = set()  # indices whose loops stop at a count that may exceed their sizes
         self.spread: Expr | None = None  # the index over the lanes
         self.lanes = 1
+        self.has_copies = False
+        self.varying: set[Expr] = set()
         self.first_lane = function.value(0, I64)
         self.live = function.value(True, BOOL)
         self._slots: dict[Expr | int | str, Value] = {}
@@ -73,7 +89,7 @@ class Frame:
     @contextmanager
     def loop(self, over: Expr, stop: Value, lanes: int = 1) -> Iterator[Value]:
         """Gives the value of the index in the first lane."""
-        with self.function.count(stop, lanes) as first:
+        with self.function.count(uniform(stop), lanes) as first:
             position = first
             if lanes > 1:
                 self.spread, self.lanes, self.first_lane = over, lanes, first
@@ -96,16 +112,35 @@ class Frame:
         self.live = outer
 
     @contextmanager
-    def isolated(self) -> Iterator[None]:
-        """Code that ignores the lanes and writes only its own scratch arrays."""
+    def isolated(self, keeps_lanes: bool = False) -> Iterator[None]:
+        """Code that writes only its own scratch arrays, and ignores the lanes unless it keeps them."""
         outer = self.spread, self.lanes, self.first_lane, self.live, self._anything_written
-        self.spread, self.lanes = None, 1
+        if not keeps_lanes:
+            self.spread, self.lanes = None, 1
         with self.scope():
             yield
         self.spread, self.lanes, self.first_lane, self.live, self._anything_written = outer
 
     def lanes_of(self, expr: Expr) -> int:
-        return self.lanes if self.spread in expr.free else 1
+        is_varying = self.varying and not (self.varying.isdisjoint(expr.inputs) and self.varying.isdisjoint(expr.free))
+        return self.lanes if is_varying or self.spread in expr.free else 1
+
+    def scratch(self, name: str, shape: Sequence[int], type: Type, lanes: int) -> Expr:
+        """A new array, with a copy for each lane if there are several."""
+        array = state(name, shape, type)
+        if lanes > 1:
+            self.copy_for_each_lane(array)
+        return array
+
+    @property
+    def is_masked(self) -> bool:
+        return self.lanes > 1 and self.live.text.startswith("%")
+
+    def copy_for_each_lane(self, array: Expr) -> None:
+        if self.has_copies and math.prod(array.shape) > _LARGEST_COPIED:
+            raise LanesPart
+        self.bound[array] = self.slot(state("copies", (math.prod(array.shape), self.lanes), array.type))
+        self.varying.add(array)
 
     def slot(self, key: Expr | int | str) -> Value:
         if key not in self._slots:
@@ -113,6 +148,9 @@ class Frame:
                 address = function.parameters[0].offset(self.program.slot(key))
                 self._slots[key] = address.load(I64 if isinstance(key, int) else PTR, unchanging=True)
         return self._slots[key]
+
+    def has_read(self, array: Expr) -> bool:
+        return array in self._slots
 
     def size(self, extent: int) -> Value:
         return self.function.value(extent, I64) if extent <= 1 else self.slot(extent)

@@ -18,11 +18,13 @@ from contextlib import contextmanager
 from mcdsl import expr as ex
 from mcdsl.expr import Expr, Op, Operand, Primitive, Type
 from mcdsl.native import noise, scheduling
-from mcdsl.native.emit import I64, PTR, Value, Variable
+from mcdsl.native.emit import BOOL, F64, I64, PTR, Value, Variable
 from mcdsl.native.foreign import random_variate
-from mcdsl.native.frame import KINDS, Frame
+from mcdsl.native.frame import KINDS, Frame, LanesPart, uniform
 from mcdsl.native.lowering import Lowering
-from mcdsl.native.program import ALIGNMENT, GENERATOR, Program
+from mcdsl.native.program import ALIGNMENT, GENERATORS, MOST_LANES, Program
+
+LANES = MOST_LANES
 
 
 class Kernel:
@@ -45,7 +47,29 @@ class Kernel:
     def _local(self, held: Value | Variable, kind: Type) -> Expr:
         leaf = ex.local(kind)
         self._frame.bound[leaf] = held
+        if held.lanes > 1:
+            self._frame.varying.add(leaf)
         return leaf
+
+    @property
+    def lanes(self) -> int:
+        """How many copies of this code run side by side."""
+        return self._frame.lanes
+
+    def _own(self, target: Expr) -> None:
+        """Side by side, each copy has its own of any state that it writes, other than at its own lane."""
+        frame, array = self._frame, target.args[0]
+        if frame.lanes > 1 and array not in frame.varying and frame.spread not in target.free:
+            if frame.has_read(array):  # perhaps in a loop, and meaning what this writes
+                raise LanesPart
+            frame.copy_for_each_lane(array)
+
+    def _assign(self, variable: Variable, value: Value) -> None:
+        if variable.lanes == 1 and (value.lanes > 1 or self._frame.is_masked):
+            raise LanesPart
+        if self._frame.is_masked:
+            value = self._function.select(self._frame.live, value, variable.get())
+        variable.set(value)
 
     def let(self, value: Operand) -> Expr:
         """The value as it is now. It is usable until the enclosing block ends."""
@@ -59,7 +83,9 @@ class Kernel:
 
     def var(self, initial: Operand) -> Expr:
         """A variable to `set`. Its type is that of `initial`: 0 is an INT, 0.0 a REAL and False a BOOL."""
-        return self._local(Variable(self._value(initial)), ex.as_expr(initial).type)
+        kind = ex.as_expr(initial).type
+        lanes = 1 if kind is Type.INT else self.lanes
+        return self._local(Variable(self._function.value(self._value(initial), KINDS[kind], lanes)), kind)
 
     def set(self, target: Expr, value: Operand) -> None:
         """Assign to a variable, or to elements of a state. `value` must not read other elements that are assigned."""
@@ -72,11 +98,13 @@ class Kernel:
         variables = [pair for pair in pairs if pair[0].op is Op.LOCAL]
         held = self._lowering.values([value for _, value in variables])
         if elements := [pair for pair in pairs if pair[0].op is not Op.LOCAL]:
+            for target, _ in elements:
+                self._own(target)
             self._lowering.assign([target for target, _ in elements], [value for _, value in elements])
         for (target, _), value in zip(variables, held, strict=True):
             variable = self._frame.bound[target]
             assert isinstance(variable, Variable), "only what `var` made can be set"
-            variable.set(value)
+            self._assign(variable, value)
             self._frame.wrote(target)
 
     def add(self, target: Expr, value: Operand) -> None:
@@ -84,6 +112,7 @@ class Kernel:
         if target.op is Op.LOCAL:
             self.set(target, target + value)
         else:
+            self._own(target)
             self._lowering.assign(
                 [target], [ex.to_real(value) if target.type is Type.REAL else ex.as_expr(value)], True
             )
@@ -121,29 +150,45 @@ class Kernel:
 
     def stop_if(self, condition: Operand) -> None:
         """Leave the innermost `repeat`."""
-        self._function.jump_if(self._value(ex.to_bool(condition)), self._exits[-1])
+        if self._frame.is_masked:
+            raise LanesPart
+        self._function.jump_if(uniform(self._value(ex.to_bool(condition))), self._exits[-1])
 
     @contextmanager
     def when(self, condition: Operand) -> Iterator[None]:
-        with self._function.when(self._value(ex.to_bool(condition))), self._frame.scope():
+        with self._frame.only_where(self._value(ex.to_bool(condition))):
             yield
 
     def random(self, name: str, *parameters: Operand) -> Expr:
         """A variate from this chain's stream: "uniform", "normal", "exponential", "gamma" and those in `foreign`."""
         arguments = self._lowering.values([ex.to_real(parameter) for parameter in parameters])
-        return self._local(random_variate(self._function, self._frame.slot(GENERATOR), name, *arguments), Type.REAL)
+        function, generator = self._function, self._frame.slot(self.program.generator)
+        if self.lanes == 1:
+            return self._local(random_variate(function, generator, name, *arguments), Type.REAL)
+        variates = Variable(function.value(1.0, F64, self.lanes))
+        with self._frame.each_lane(function.value(True, BOOL)) as lane:
+            variate = random_variate(function, generator, name, *(argument.lane(lane) for argument in arguments))
+            variates.set(variates.get().with_lane(lane, variate))
+        return self._local(variates.get(), Type.REAL)
 
     def random_array(self, name: str, shape: Sequence[int]) -> Expr:
         """A scratch array of "uniform" or "normal" variates. It is several times quicker than as many `random`s."""
-        array, at, size = ex.state(name, shape), ex.indices(shape), math.prod(shape)
+        frame, at, size = self._frame, ex.indices(shape), math.prod(shape) * self.lanes
+        array = frame.scratch(name, shape, Type.REAL, self.lanes)
         if size < ALIGNMENT // 2:
             with self.loops(at):
                 self.set(array[at], self.random(name))
         else:
-            frame = self._frame
-            noise.fill(self._function, frame.slot(GENERATOR), name, frame.slot(array), frame.size(size))
+            noise.fill(self._function, frame.slot(self.program.generator), name, self._value(array), frame.size(size))
             frame.wrote(array)
         return array
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """The block draws from the chain's second stream, so whether it runs changes no other draw."""
+        self.program.generator = GENERATORS[1]
+        yield
+        self.program.generator = GENERATORS[0]
 
     def call_python(self, address: Expr, argument: Expr) -> None:
         """Call the ctypes callback at this address, which takes and gives an int64. It may change any state."""
@@ -208,6 +253,8 @@ def subroutine(program: Program, parameters: Sequence[Expr], body: Callable[[Ker
     callee._function.finish(callee._value(result))
 
     def call(caller: Kernel, *arguments: Operand) -> Expr:
+        if caller.lanes > 1:
+            raise LanesPart
         converted = [ex.to_real(a) if p.type is Type.REAL else a for p, a in zip(parameters, arguments, strict=True)]
         held = [caller._function.parameters[0], *map(caller._value, converted)]
         returned = caller._function.call(name, held, KINDS[result.type])
@@ -215,3 +262,33 @@ def subroutine(program: Program, parameters: Sequence[Expr], body: Callable[[Ker
         return caller._local(returned, result.type)
 
     return call
+
+
+def side_by_side(
+    program: Program, body: Callable[[Kernel, Expr], None], most: int = LANES, kept: Sequence[Expr] = ()
+) -> Callable[[Kernel, Operand], Expr] | None:
+    """A subroutine `call(k, count)` that runs `body(k, lane)` for `count` lanes in SIMD; None if they could part.
+
+    `count` is a multiple of LANES. A state that the body writes, other than at `lane`, has a copy for each lane, which
+    the body must set before it reads it. The `kept` ones have copies too, and end with the values of one lane.
+    """
+    functions, slots, count = dict(program.module.functions), dict(program.slots), ex.local(Type.INT)
+
+    def emit(callee: Kernel) -> Expr:
+        frame, function = callee._frame, callee._function
+        frame.has_copies = True
+        with frame.loop(lane := ex.index(most), callee._value(count), LANES):
+            frame.live = function.value(True, BOOL, LANES)
+            for array in kept:
+                frame.copy_for_each_lane(array)
+            body(callee, lane)
+        for array in kept:
+            with function.count(frame.size(math.prod(array.shape))) as cell:
+                frame.slot(array).offset(cell).store(callee._value(array).offset(cell * LANES).load(KINDS[array.type]))
+        return ex.ZERO
+
+    try:
+        return subroutine(program, [count], emit)
+    except LanesPart:
+        program.module.functions, program.slots = functions, slots
+        return None

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from mcdsl import expr as ex
 from mcdsl.expr import REDUCTIONS, Expr, Op, Type
 from mcdsl.native import invariants, memory, scheduling
-from mcdsl.native.accumulators import accumulator, across_lanes
+from mcdsl.native.accumulators import LogSumExp, accumulator, across_lanes, logsumexp_pieces
 from mcdsl.native.emit import BOOL, F64, Value, Variable
 from mcdsl.native.frame import KINDS, Frame
 from mcdsl.native.operations import emit_operation
@@ -66,6 +66,8 @@ class Lowering:
         is_shadowing = any(leaf in frame.bound for part in parts for leaf in part.args[: part.binders])
         if (is_shadowing or frame.spread is not None) and parts[1:] and any(map(scheduling.goes_by_rows, parts)):
             return [self._compute([part], block)[0] for part in parts]  # they differ in their binders or their lanes
+        if parts[1:] and expr.op in ex.ARRAYS and len(set(map(frame.lanes_of, parts))) > 1:
+            return [self._compute([part], block)[0] for part in parts]
         if is_shadowing:
             return self.values(ex.renamed(parts))
         if expr.op in ex.ARRAYS and frame.lanes > frame.lanes_of(expr):
@@ -151,21 +153,27 @@ class Lowering:
         length = reductions[0].args[2:] if reductions else ()
         stop = self._value(length[0]) if length else frame.size(over.size)
         lanes, prepared = self._lanes(over, bodies), iter(bodies)
-        totals = [accumulator(self.function, part.op, max(lanes, frame.lanes_of(part))) for part in reductions]
-        operands = [total.operands(next(prepared)) for total in totals]
+        totals = [
+            accumulator(self.function, part.op, next(prepared), max(lanes, frame.lanes_of(part)), over.size)
+            for part in reductions
+        ]
         entries = {part: [next(prepared) for _ in part.args[part.binders :]] for part in scatters}
         by_lane = {part for part in scatters if lanes > 1 and scheduling.sums_over_rows(part)}
-        sums = {part: self._zeros((*part.shape, lanes) if part in by_lane else part.shape) for part in scatters}
+        sums = {part: self._zeros(part, (lanes,) if part in by_lane else ()) for part in scatters}
         with frame.loop(over, stop, lanes) as first:
-            self.values([operand for some in operands for operand in some])
+            self.values([operand for total in totals for operand in total.ahead])
             live = frame.live if lanes > 1 else self.function.value(True, BOOL)
-            for total, some in zip(totals, operands, strict=True):
-                total.add([self._value(operand) for operand in some], live, first.equals(0))
+            for total in totals:
+                total.add([self._value(operand) for operand in total.operands], live, first.equals(0))
             for columns in dict.fromkeys(part.args[1 : part.binders] for part in scatters):
                 alike = [part for part in scatters if part.args[1 : part.binders] == columns]
                 self._add_row(columns, [(sums[part], entries[part]) for part in alike])
         results = {part: total.result(merge_lanes=lanes > 1) for part, total in zip(reductions, totals, strict=True)}
-        results |= {part: self._merged(sums[part]) if part in by_lane else frame.slot(sums[part]) for part in scatters}
+        for part, total in zip(reductions, totals, strict=True):
+            if isinstance(total, LogSumExp):
+                for piece, value in zip(logsumexp_pieces(part), total.pieces, strict=True):
+                    frame.remember(piece, value)
+        results |= {part: self._merged(sums[part]) if part in by_lane else self._value(sums[part]) for part in scatters}
         return [results[part] for part in group]
 
     def _add_row(self, columns: Sequence[Expr], additions: Sequence[tuple[Expr, Sequence[Expr]]]) -> None:
@@ -227,34 +235,29 @@ class Lowering:
             self.frame.wrote(target.args[0])
 
     def _tabulate(self, expr: Expr) -> Value:
-        frame, (*over, body) = self.frame, expr.args
-        lanes = frame.lanes_of(expr)
-        if lanes == 1:
-            table = ex.state("table", expr.shape, expr.type)
-            self._store_all(over, [table[tuple(over)]], [body], accumulate=False)
-            return frame.slot(table)
-        pointer = frame.slot(ex.state("tables", (math.prod(expr.shape), lanes), expr.type))
-        with self._nest(over, [body], spreadable=()) as prepared:
-            value = self.values(prepared)[0]
-            memory.Place(frame, expr, pointer, [self._value(axis) for axis in over], False).store_for_each_lane(value)
-        return pointer
+        *over, body = expr.args
+        table = self.frame.scratch("table", expr.shape, expr.type, self.frame.lanes_of(expr))
+        self._store_all(over, [table[tuple(over)]], [body], accumulate=False)
+        return self._value(table)
 
-    def _zeros(self, shape: Sequence[int]) -> Expr:
-        array = ex.state("zeros", shape)
-        self.assign([array[ex.indices(shape)]], [ex.ZERO])
+    def _zeros(self, like: Expr, more_axes: Sequence[int] = ()) -> Expr:
+        array = self.frame.scratch("zeros", (*like.shape, *more_axes), Type.REAL, self.frame.lanes_of(like))
+        self.assign([array[ex.indices(array.shape)]], [ex.ZERO])
         return array
 
     def _scatter(self, group: list[Expr]) -> list[Value]:
         over = group[0].args[: group[0].binders]
-        sums = [self._zeros(part.shape) for part in group]
+        sums = [self._zeros(part) for part in group]
         targets = [array[part.args[len(over) + 1 :]] for array, part in zip(sums, group, strict=True)]
         self._store_all(over, targets, [part.args[len(over)] for part in group], accumulate=True)
-        return [self.frame.slot(array) for array in sums]
+        return [self._value(array) for array in sums]
 
     def _scan(self, expr: Expr) -> Value:
         frame, (filled, step, position, body) = self.frame, expr.args
-        pointer = frame.slot(self._zeros(expr.shape))
-        last = Variable(self.function.value(0.0, F64))  # a register is several times quicker than a store and a load
+        pointer, lanes = self._value(self._zeros(expr)), frame.lanes_of(expr)
+        last = Variable(self.function.value(0.0, F64, lanes))  # several times quicker than a store and a load
+        if lanes > 1:
+            frame.varying.add(filled)
         (body,) = self._prepare([body], filled)
         with frame.binding(filled, pointer), frame.loop(step, frame.size(step.size)):
             for read in invariants.reads_of_last_step(filled, step, position, body):
@@ -264,9 +267,11 @@ class Lowering:
         return pointer
 
     def _call(self, expr: Expr) -> Value:
-        result = ex.state("result", expr.shape)
+        frame, lanes = self.frame, self.frame.lanes_of(expr)
+        result = frame.scratch("result", expr.shape, Type.REAL, lanes)
         stand_ins = [ex.state("argument", arg.shape, arg.type) for arg in expr.args]
-        self.frame.bound.update(zip(stand_ins, [self._value(arg) for arg in expr.args], strict=True))
-        with self.frame.isolated():
+        frame.bound.update(zip(stand_ins, [self._value(arg) for arg in expr.args], strict=True))
+        frame.varying.update(own for own, arg in zip(stand_ins, expr.args, strict=True) if frame.lanes_of(arg) > 1)
+        with frame.isolated(keeps_lanes=lanes > 1):
             self._emit_primitive(expr.attr, result, *stand_ins)
-        return self.frame.slot(result)
+        return self._value(result)

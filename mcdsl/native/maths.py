@@ -125,7 +125,7 @@ def expm1(x: Value) -> Value:
     return _select(_abs(x) < 2.0**-54, x, _multiply_add(p, half_scale, half_scale - 0.5) * 2)
 
 
-def _split(x: Value) -> tuple[Value, Value]:
+def split(x: Value) -> tuple[Value, Value]:
     """The integer k and the m in [sqrt(1/2), sqrt(2)) for which a positive normal x is 2^k m."""
     lowest = _bits_of(math.sqrt(0.5))
     bits = x.cast("bitcast", I64) - lowest
@@ -152,14 +152,14 @@ def _with_limits_of_log(x: Value, usual: Value) -> Value:
 @_from_c_if_scalar
 def log(x: Value) -> Value:
     subnormal = x < 2.0**-1022
-    k, m = _split(_select(subnormal, x * 2.0**54, x))
+    k, m = split(_select(subnormal, x * 2.0**54, x))
     return _with_limits_of_log(x, _reduced_log(_small_to_real(k) - _select(subnormal, 54.0, 0.0), m - 1))
 
 
 @_from_c_if_scalar
 def log1p(x: Value) -> Value:
     rounded = x + 1
-    k, m = _split(rounded)
+    k, m = split(rounded)
     # m - 1 again, but from x itself, so with the bits that 1 + x lost.
     scale = _power_of_two(-k)
     f = _select(x < 2.0**53, _multiply_add(x, scale, scale - 1), m - 1)
@@ -188,7 +188,7 @@ def tanh(x: Value) -> Value:
     return x.function.intrinsic("copysign", t / (t + 2), x)
 
 
-def _except_where(rare: Value, usual: Value, compute: Callable[[], Value]) -> Value:
+def except_where(rare: Value, usual: Value, compute: Callable[[], Value]) -> Value:
     """`usual`, but `compute()` in the lanes where `rare` holds; it runs only if there is one."""
     function, result = rare.function, Variable(usual)
     anywhere = rare
@@ -213,7 +213,7 @@ def lgamma(x: Value) -> Value:
     inverse = 1 / x
     series = _multiply_add(inverse, polynomial(inverse * inverse, _STIRLING), _LOG_ROOT_TWO_PI - 0.5)
     positive = _select(large, _multiply_add(x - 0.5, logarithm - 1, series), near)
-    return _except_where(x < 0, positive, lambda: c_maths("lgamma", x))
+    return except_where(x < 0, positive, lambda: c_maths("lgamma", x))
 
 
 @shared
@@ -233,7 +233,7 @@ def digamma(x: Value) -> Value:
         fraction = x - x.function.intrinsic("rint", x)
         return _select(fraction.equals(0), math.nan, positive - math.pi / c_maths("tan", fraction * math.pi))
 
-    return _except_where(x < 0, positive, reflected)
+    return except_where(x < 0, positive, reflected)
 
 
 @shared
@@ -257,4 +257,4 @@ def log_ndtr(x: Value) -> Value:
         series = polynomial(-1 / (x * x), [float(math.prod(range(1, 2 * n, 2))) for n in range(7)])
         return _multiply_add(x * -0.5, x, log(series / -x) - _LOG_ROOT_TWO_PI)
 
-    return _except_where(x < -30, usual, far_left)
+    return except_where(x < -30, usual, far_left)

@@ -79,9 +79,18 @@ class Place:
 
     def store(self, value: Value, accumulate: bool) -> None:
         frame, function = self.frame, self.function
+        has_copies = self.array in frame.varying
+        if has_copies and self.offset.lanes == 1:
+            address = self.pointer.offset(self.offset * frame.lanes)
+            value = function.value(value, self.kind, frame.lanes)
+            before = address.load(self.kind, frame.lanes) if accumulate or frame.is_masked else value
+            value = before + value if accumulate else value
+            address.store(function.select(frame.live, value, before) if frame.is_masked else value)
+            return
         if not self.consecutive:
             with frame.each_lane(function.value(True, BOOL)) as lane:
-                address, entry = self.pointer.offset(self.offset.lane(lane)), value.lane(lane)
+                offset, entry = self.offset.lane(lane), value.lane(lane)
+                address = self.pointer.offset(offset * frame.lanes + lane if has_copies else offset)
                 address.store(address.load(self.kind) + entry if accumulate else entry)
             return
         value, suffix = function.value(value, self.kind, frame.lanes), f"{type_suffix(self.kind, frame.lanes)}.p0"
@@ -95,7 +104,3 @@ class Place:
         address = self.pointer.offset(self.offset * lanes)
         before = address.load(self.kind, lanes)
         address.store(self.function.select(self.frame.live, before + value, before))
-
-    def store_for_each_lane(self, value: Value) -> None:
-        lanes = self.frame.lanes
-        self.pointer.offset(self.offset * lanes).store(self.function.value(value, self.kind, lanes))

@@ -24,13 +24,14 @@ MOST_LANES = 16
 ALIGNMENT = 8  # elements in a cache line
 _C_TYPES = {F64: ctypes.c_double, I64: ctypes.c_int64, VOID: None}
 _DTYPES = {Type.REAL: np.float64, Type.INT: np.int64}
-GENERATOR = "generator"  # the slot of NumPy's bit generator
+GENERATORS = ("generator", "second generator")  # the slots of NumPy's bit generators
 
 
 class Program:
     def __init__(self) -> None:
         self.module = Module()
-        self.slots: dict[Expr | int | str, int] = {GENERATOR: 0}
+        self.slots: dict[Expr | int | str, int] = {}
+        self.generator = GENERATORS[0]
         self.sites: dict[Site, Expr] = {}
         self.read_past_the_end: set[Expr] = set()  # by vector loads, so these arrays must be padded
         self.tabulating_s = 0.0
@@ -75,16 +76,17 @@ class Machine:
     ) -> None:
         self.program, self._library = program, library
         self.random = np.random.Generator(np.random.SFC64(seed))
+        self.streams = dict(zip(GENERATORS, [self.random.bit_generator, np.random.SFC64(*seed.spawn(1))], strict=True))
         states = [key for key in program.slots if isinstance(key, Expr) and key.op is Op.STATE]
         self._arrays = constants | _allocate(states)
         self._functions: dict[str, Any] = {}
-        self._table = np.zeros(len(program.slots), np.uint64)
+        self._table = np.zeros(len(program.slots) + 1, np.uint64)
         self._address = self._table.ctypes.data
         for key, slot in program.slots.items():
             if isinstance(key, Expr):
                 self._table[slot] = self._arrays[key].ctypes.data
             else:
-                self._table[slot] = self.random.bit_generator.ctypes.bit_generator.value if key == GENERATOR else key
+                self._table[slot] = self.streams[key].ctypes.bit_generator.value if isinstance(key, str) else key
 
     def __getitem__(self, array: Expr) -> NDArray[Any]:
         """This chain's copy of a state, to read or to write into."""
