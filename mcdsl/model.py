@@ -156,9 +156,7 @@ class Model:
         registry = installed().registry
         settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup)
         outputs = select_outputs(graph.outputs, listed(only))
-        planner = functools.partial(
-            make_plan, graph, registry, listed(sampler), options or {}, starts[0], iterations=thin * (draws or 0)
-        )
+        planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, starts[0])
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
         of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)

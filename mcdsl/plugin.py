@@ -50,7 +50,7 @@ from mcdsl.inference.samplers import (
     positive_number,
     whole_number,
 )
-from mcdsl.native import Kernel, Machine, Program, kernel, subroutine
+from mcdsl.native import LANES, Kernel, Machine, Program, kernel, side_by_side, subroutine
 from mcdsl.native.linear_algebra import COVARIANCE_INVERSE
 from mcdsl.results.fit import Trials
 from mcdsl.transforms.collapse import integrate_out
@@ -60,6 +60,7 @@ __all__ = [
     "COUNTS",
     "COVARIANCE_INVERSE",
     "HALF_LINE",
+    "LANES",
     "LOG",
     "LOG_COMPLEMENT",
     "LOG_FACTORIAL",
@@ -125,6 +126,7 @@ __all__ = [
     "parse_distribution",
     "piecewise",
     "positive_number",
+    "side_by_side",
     "split_continuous",
     "statement",
     "statistic_at",

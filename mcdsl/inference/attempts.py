@@ -6,8 +6,9 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
+from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph, Output, Values
-from mcdsl.inference.planner import Plan
+from mcdsl.inference.planner import Plan, Style
 from mcdsl.inference.runner import Run, Settings
 from mcdsl.inference.samplers import Kind
 from mcdsl.native import Machine
@@ -51,13 +52,13 @@ class Outcome:
 
 def attempt_plans(
     graph: ModelGraph,
-    planner: Callable[[bool], Plan],
+    planner: Callable[[Style], Plan],
     outputs: Sequence[Sequence[Output]],
     starts: list[Values],
     settings: Settings,
     is_free: bool,
 ) -> Outcome:
-    """`planner` is told whether to make a sweep: a plan that integrates nothing out and uses no gradients.
+    """A tentative plan gets a short trial, and gives way to a sure one on any sign of trouble.
 
     A sweep's iterations are many times cheaper than gradients through a sum over labels, so where there are labels it
     gets a short trial first. It is also the last retry after divergences. If it mixes quickly, the gradients were at
@@ -76,30 +77,42 @@ def attempt_plans(
             return Outcome(plan, assess([]), warmup_s=planning_s)
         run = Run(graph, plan, outputs, starts, settings, left_behind)
         compile_s = time.perf_counter() - planned - run.precomputing_s
-        quantities, assessment = run.sample(patience)
+        try:
+            quantities, assessment = run.sample(patience)
+        except ModelError as error:
+            if not plan.is_tentative:
+                raise
+            return Outcome(plan, assess([]), problems=[error.message])  # perhaps only far out, where doubles overflow
         counts = run.draws, run.warmup, run.divergences, run.chains.interrupted, run.was_abandoned
         messages = run.notes, run.warnings, run.problems
         seconds = compile_s, planning_s + run.precomputing_s + run.seconds["warm-up"], run.seconds["sampling"]
         records = run.stride, run.sample_stats, run.warmup_draws
         return Outcome(plan, assessment, quantities, run.chains.machines, *counts, *messages, *seconds, *records)
 
-    def timed(is_sweep: bool) -> tuple[Plan, float]:
+    def timed(style: Style) -> tuple[Plan, float]:
         started = time.perf_counter()
-        return planner(is_sweep), time.perf_counter() - started
+        return planner(style), time.perf_counter() - started
 
-    trial, unused_s = None, 0.0
+    trial, (plan, planning_s) = None, timed(Style.QUICKEST)
+    if plan.is_tentative:
+        trial = attempt(plan, planning_s, _TRIAL_DRAWS)
+        is_last = trial.interrupted or trial.draws and time.perf_counter() > settings.deadline
+        if is_last or not (trial.was_abandoned or trial.problems):
+            return trial
+        trial.warnings = []  # where its chains ended is still held against the next plan's draws
+        plan, planning_s = timed(Style.SURE)
     if is_free and any(variable.discrete and variable.size >= _FEWEST_LABELS for variable in graph.variables):
-        sweep, unused_s = timed(is_sweep=True)
+        sweep, sweep_s = timed(Style.SWEEP)
+        planning_s += sweep_s
         if _is_mostly_exact(sweep):
-            trial, unused_s = attempt(sweep, unused_s, _TRIAL_DRAWS), 0.0
+            trial, planning_s = attempt(sweep, planning_s, _TRIAL_DRAWS).after(trial), 0.0
             if not trial.was_abandoned:
                 return trial
-    plan, planning_s = timed(is_sweep=False)
-    outcome = attempt(plan, planning_s + unused_s).after(trial)
+    outcome = attempt(plan, planning_s).after(trial)
     has_time = settings.deadline - time.perf_counter() > outcome.compile_s + outcome.warmup_s + outcome.sampling_s
     if not (is_free and outcome.divergences and has_time) or outcome.interrupted:
         return outcome
-    last = attempt(*timed(is_sweep=True), _TRIAL_DRAWS)
+    last = attempt(*timed(Style.SWEEP), _TRIAL_DRAWS)
     if last.was_abandoned or last.problems or not last.assessment.converged:
         return outcome.after(last)
     last.warnings.append(

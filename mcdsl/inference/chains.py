@@ -1,4 +1,4 @@
-"""A plan as machine code, and the chains that run it on threads."""
+"""The chains that run a compiled plan on threads."""
 
 from __future__ import annotations
 
@@ -10,49 +10,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mcdsl import expr as ex
 from mcdsl.errors import ModelError
-from mcdsl.expr import Site, Type
-from mcdsl.inference.forward import emit_prior_draws
-from mcdsl.inference.planner import Plan
-from mcdsl.inference.recording import Trace
-from mcdsl.inference.relabelling import Relabelling
-from mcdsl.native import Machine, Program, kernel
+from mcdsl.expr import Site
+from mcdsl.native import Machine, Program
 
 _BATCH_SECONDS = 0.02  # how long native code runs before Python can show progress or stop
-
-
-def compile_plan(
-    plan: Plan, reported: Trace, unreported: Trace, statistics: Trace, relabelling: Relabelling
-) -> Program:
-    """Kernels "advance", which runs whole iterations, and "draw_prior", which proposes a start."""
-    program = Program()
-    count, thin, first, stride = (ex.local(Type.INT) for _ in range(4))
-    with kernel(program, "advance", count, thin, first, stride) as k:
-        warming_up = k.let(first < 0)
-        with k.loop(ex.index(0), count) as draw:
-            with k.loop(ex.index(0), thin):
-                for choice in plan.choices:
-                    choice.claim.step.emit(k, warming_up)
-            with k.when(~warming_up):
-                for freed in plan.freed:
-                    k.set(freed.original.element, freed.element)
-                for choice in plan.eliminated:
-                    choice.claim.step.emit(k, ex.FALSE)
-                with relabelling.aligned(k):
-                    emit_prior_draws(k, plan.forward)
-                    reported.emit(k, first + draw)
-                    statistics.emit(k, first + draw)
-                    k.set_all((output.value, 0.0) for output, _ in statistics.columns)
-                    if unreported.width:
-                        sparse_row = k.let(ex.to_real(first + draw) / stride)
-                        with k.when(ex.is_whole(sparse_row)):
-                            unreported.emit(k, ex.to_int(sparse_row))
-    if not plan.is_independent:
-        with kernel(program, "draw_prior") as k:
-            emit_prior_draws(k, plan.target.graph.variables)
-    program.compile()
-    return program
 
 
 class Chains:

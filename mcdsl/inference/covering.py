@@ -8,7 +8,7 @@ from typing import Any
 from mcdsl.errors import ModelError
 from mcdsl.graph import Variable
 from mcdsl.inference.registry import Registry
-from mcdsl.inference.samplers import Choice, Declined, Kind, Sampler, Target
+from mcdsl.inference.samplers import Choice, Claim, Declined, Kind, Sampler, Target
 from mcdsl.transforms.unconstrain import Freed, can_free
 
 
@@ -71,11 +71,18 @@ class Covering:
                 c for c in exact if c.claim.kind is Kind.CONDITIONAL and not any(map(can_free, c.claim.variables))
             ]
             self._withdraw(together)
+            if self.target.may_try and not self.covered:
+                self._offer_a_try(samplers)
             self.offer(by_gradient, self.open)
             self._take(together, Kind.CONDITIONAL)
         self.offer([sampler for sampler in samplers if sampler.best_kind > Kind.CONDITIONAL], self.open)
         if self.open:
             raise self.refusal(f"no sampler can update '{self.open[0].name}'", self.open[0])
+
+    def _offer_a_try(self, samplers: Sequence[Sampler]) -> None:
+        answers = [(sampler.name, sampler.claim_tentatively(self.target)) for sampler in samplers]
+        self.declined += [(name, answer) for name, answer in answers if isinstance(answer, Declined)]
+        self._take([Choice(name, answer) for name, answer in answers if isinstance(answer, Claim)], Kind.GENERIC)
 
     def _withdraw(self, choices: Sequence[Choice]) -> None:
         self.choices = [choice for choice in self.choices if choice not in choices]

@@ -57,6 +57,9 @@ def scout(
     scouts = Chains(chains.machines[0].program, seed + 2**63, _SCOUTS)  # no run has this seed
     start_chains(plan, scouts, [{}] * _SCOUTS)
     survey(plan, scouts, deadline)
+    if plan.is_tentative:  # its survey is a climb, and its steps would only lead back to the draws
+        chains.interrupted |= scouts.interrupted
+        return judge(states_of(plan.target.graph, scouts))
     for iterations in _SCOUTING_ITERATIONS:
         warm_up(plan, scouts, iterations, deadline, lambda _: None)
         chains.interrupted |= scouts.interrupted

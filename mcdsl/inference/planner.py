@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ from mcdsl.inference.samplers import Choice, Declined, Kind, LogMass, Sampler, T
 from mcdsl.transforms.duplicates import merge_duplicates
 from mcdsl.transforms.sufficient import reduce_squares
 from mcdsl.transforms.unconstrain import Freed, unconstrain
+
+
+class Style(Enum):
+    QUICKEST = auto()  # it may hold a tentative claim
+    SURE = auto()
+    SWEEP = auto()  # the plain alternative, which integrates nothing out and uses no gradients
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -41,6 +48,10 @@ class Plan:
     @property
     def is_independent(self) -> bool:
         return all(choice.claim.kind is Kind.INDEPENDENT for choice in self.choices)
+
+    @property
+    def is_tentative(self) -> bool:
+        return any(choice.claim.is_tentative for choice in self.choices)
 
     def validate(self, starts: Sequence[Values]) -> None:
         """Raise if the data are impossible, or a start that the user gave is, or the posterior is improper."""
@@ -71,13 +82,10 @@ def make_plan(
     requests: Sequence[str],
     options: Mapping[str, Any],
     start: Values,
-    is_sweep: bool = False,
-    iterations: int = 0,
+    style: Style = Style.QUICKEST,
 ) -> Plan:
-    """`requests` are "NAME" or "VAR=NAME". `start` has the user's starting values, if any.
-
-    A sweep is the plain alternative: it integrates nothing out and uses no gradients.
-    """
+    """`requests` are "NAME" or "VAR=NAME". `start` has the user's starting values, if any."""
+    is_sweep, may_try = style is Style.SWEEP, style is Style.QUICKEST
     named, general = _parse_requests(requests, graph, registry)
     settings = registry.options(options)
     automatic = [entry.sampler for entry in registry.samplers.values() if entry.is_automatic]
@@ -98,7 +106,7 @@ def make_plan(
 
     def cover(graph: ModelGraph) -> tuple[Covering, list[Choice]]:
         """Variables that no sampler takes as they are get free coordinates, and the planning starts again."""
-        target, eliminated = Target(graph, start, requested, iterations), list[Choice]()
+        target, eliminated = Target(graph, start, requested, may_try), list[Choice]()
         if not (is_sweep or protected.issuperset(graph.variables)):
             target, eliminated = eliminate(target, exact_choices, protected)
         freed: list[Freed] = []
@@ -113,7 +121,8 @@ def make_plan(
                 for variable in tied.variables:
                     freed.append(Freed(variable))
                     graph = unconstrain(graph, freed[-1])
-                target = Target(graph, _in_coordinates(start, freed), requested, iterations)
+                count, target = target.eliminated, Target(graph, _in_coordinates(start, freed), requested, may_try)
+                target.eliminated = count
 
     try:
         covering, eliminated = cover(graph if general else sampled)

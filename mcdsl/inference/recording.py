@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,9 +81,11 @@ class Trace:
         self.draws: NDArray[Any] = np.empty((chains, 0, self.width))
 
     def emit(self, kernel: Kernel, row: Expr) -> None:
+        self.emit_into(kernel, lambda column: self.array[row, column])
+
+    def emit_into(self, kernel: Kernel, cell: Callable[[Expr], Expr]) -> None:
         for output, span in self.columns:
-            column = flat_position(sizes(output.indices), output.indices) + ex.known(span.start)
-            kernel.set(self.array[row, column], output.value)
+            kernel.set(cell(flat_position(sizes(output.indices), output.indices) + ex.known(span.start)), output.value)
 
     def quantity(self, columns: Columns, rows: int, **traits: bool) -> Quantity:
         (name, shape, labels, known, _), output = columns.output.layout, columns.output

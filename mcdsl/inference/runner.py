@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -16,20 +15,22 @@ from mcdsl.analysis.starts import assert_identities
 from mcdsl.distributions import Structure
 from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph, Output, Values
-from mcdsl.inference.chains import Chains, compile_plan
+from mcdsl.inference.chains import Chains
+from mcdsl.inference.compiling import compile_plan
 from mcdsl.inference.modes import may_hide_modes, missed_modes, scout, states_of
 from mcdsl.inference.planner import Plan
 from mcdsl.inference.prospects import improper_suspects, is_hopeless, unsettled
 from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
 from mcdsl.inference.relabelling import PILOT_DRAWS, Relabelling
 from mcdsl.inference.samplers import Kind
-from mcdsl.inference.warming import Path, freeze, start_chains, survey, warm_up
+from mcdsl.inference.warming import Path, start_chains, survey, warm_up
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
 from mcdsl.results.quantity import Floats
 
 FEWEST_DRAWS = 1000
 _MOST_UNREPORTED_DRAWS = 4096  # a chain; they are thinned to this
+_SHARE_FAR_OUT = 0.05
 _COMFORTABLE_DRAWS, _COMFORTABLE_BYTES = 64_000, 1 << 29  # past either, a run that must go on thins instead of growing
 
 Progress = Callable[[str, int, int], None]
@@ -99,17 +100,19 @@ class Run:
         """Reasons to distrust the draws that no diagnostic of the draws themselves can see."""
         draws, counts = self.draws * len(self._starts), self.chains.rejections
         sites = [site for site in counts if isinstance(site, ex.OutOfReach) and counts[site] > site.tolerated * draws]
-        places = [step.explain_divergences(self.chains.machines) for step in self._steps]
+        places = [step.doubt(self.chains.machines) for step in self._steps]
         out_of_reach = sorted({site.describe(self.chains.witnesses[site]) for site in sites})
         return [*self._findings, *filter(None, places), *out_of_reach]
 
     @property
     def warnings(self) -> list[str]:
+        # A few of a tentative step's proposals are so far out that rounding alone may put them outside a domain.
+        ignored = _SHARE_FAR_OUT * self.draws * self.thin * len(self._starts) * self._plan.is_tentative
         warnings = [
             f"{site.span}: {count:,} proposals got zero density because {site.describe(self.chains.witnesses[site])}; "
             "this truncates the prior, so bound it with `in` if that is not meant"
             for site, count in self.chains.rejections.items()
-            if not isinstance(site, ex.OutOfReach)
+            if not isinstance(site, ex.OutOfReach) and count > ignored
         ]
         if self._disagreed:
             warnings.append(
@@ -135,6 +138,8 @@ class Run:
     def sample(self, patience: int | None = None) -> tuple[list[Quantity], Assessment]:
         """With `patience`, the run is abandoned as soon as it looks like needing more iterations than that."""
         quantities, assessment = self._sample(patience)
+        if not quantities:
+            return quantities, assessment
         if self.divergences or not assessment.converged:
             self._findings = improper_suspects(self._graph, quantities, assessment)
             self._left_behind += states_of(self._graph, self.chains) if self.draws else []
@@ -147,10 +152,13 @@ class Run:
         started = time.perf_counter()
         start_chains(self._plan, self.chains, self._starts)
         self.seconds["warm-up"] += time.perf_counter() - started
-        if not self._plan.is_independent and settings.warmup != 0:
+        if not self._plan.is_independent and (settings.warmup != 0 or self._plan.is_tentative):
             self._path = Path(self._plan, self.chains) if settings.save_warmup else None
             needed = self._survey()
-            self._warm_up(settings.warmup or needed)
+            if self._findings or self.chains.interrupted and self._plan.is_tentative:
+                self._left_behind += states_of(self._graph, self.chains)
+                return [], assess([])
+            self._warm_up(needed if settings.warmup is None else settings.warmup)
         goal = settings.draws or FEWEST_DRAWS
         goal = goal if patience is None else min(goal, FEWEST_DRAWS)
         while True:
@@ -223,14 +231,14 @@ class Run:
     def _survey(self) -> int:
         started = time.perf_counter()
         needed = survey(self._plan, self.chains, self._settings.deadline)
+        if self._plan.is_tentative and not self.chains.interrupted:
+            self._findings = [cause for step in self._steps if (cause := step.confer(self.chains.machines))]
         self.seconds["warm-up"] += time.perf_counter() - started
         return needed
 
     def _warm_up(self, iterations: int) -> None:
         started, settings = time.perf_counter(), self._settings
         deadline = (started + settings.deadline) / 2
-        for step, machine in itertools.product(self._steps, self.chains.machines):
-            step.thaw(machine)
         self.warmup += warm_up(
             self._plan,
             self.chains,
@@ -239,7 +247,6 @@ class Run:
             lambda done: settings.progress("warm-up", done, iterations),
             self._path,
         )
-        freeze(self._plan, self.chains, settings.deadline)
         self.seconds["warm-up"] += time.perf_counter() - started
 
     def _learn_labels(self) -> None:

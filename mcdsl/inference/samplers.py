@@ -23,9 +23,12 @@ from mcdsl.results.fit import Trials
 class Target:
     """A read-only view of the graph that is to be sampled, with the analyses that samplers share."""
 
-    def __init__(self, graph: ModelGraph, start: Values, requested: Collection[str] = (), iterations: int = 0) -> None:
+    def __init__(
+        self, graph: ModelGraph, start: Values, requested: Collection[str] = (), may_try: bool = False
+    ) -> None:
         self.graph, self._start = graph, start
-        self.iterations = iterations  # of a chain, if the user fixed them; a long run repays more preparation
+        self.may_try = may_try  # whether a claim may be tentative, as another plan would follow
+        self.eliminated = 0  # elements that were integrated out, and are drawn back at each kept draw
         self.requested = requested  # the samplers that the user named, which may try harder than they would unasked
         self._answers: dict[object, list[Claim | Declined]] = {}
         self._blankets: dict[Variable, Blanket] = {}
@@ -45,8 +48,9 @@ class Target:
 
     def on(self, graph: ModelGraph) -> Target:
         """The view of a graph from which some of these variables have been integrated out."""
-        other = Target(graph, self._start, self.requested, self.iterations)
+        other = Target(graph, self._start, self.requested, self.may_try)
         other.probe = self.probe
+        other.eliminated = self.eliminated + sum(v.size for v in self.graph.variables if v not in graph.variables)
         return other
 
     def gaussian_blocks(self, variables: Sequence[Variable]) -> Iterator[GaussianBlock | Declined]:
@@ -98,6 +102,7 @@ class Step:
     """One transition that leaves the target invariant. What it tunes lives in states, so each chain has its own."""
 
     warmup, first_window = 1000, 25  # how many iterations it needs to tune, and how soon `adapt` may first be called
+    is_stateless = False  # an exact draw that keeps nothing between calls, so several can be made side by side
     per_draw: Mapping[str, Expr] = {}  # scalar states, by ArviZ's names, that are stored and zeroed at each kept draw
     one_at_a_time = False  # it updates its elements singly and in order, so a plot of its path follows the axes
 
@@ -112,20 +117,19 @@ class Step:
         """Before any warm-up, on the chain's thread: it may move to a better start. Gives the warm-up that it needs."""
         return self.warmup
 
+    def confer(self, machines: Sequence[Machine]) -> str:
+        """For a tentative claim, once all chains are surveyed: tune from them together, or give a reason to give up."""
+        return ""
+
     def adapt(self, machine: Machine) -> None:
         """Called at the end of each warm-up window but the last; windows double in length."""
-
-    def thaw(self, machine: Machine) -> None:
-        """Called before each warm-up of a run, which has another if its chains disagree or diverge."""
-
-    def freeze(self, machine: Machine) -> None:
-        """Called after each, for any last tuning."""
 
     def take_more_care(self, machine: Machine) -> bool:
         """After divergences, which `statistics` counts: tighten the tuning for another warm-up, if that is possible."""
         return False
 
-    def explain_divergences(self, machines: Sequence[Machine]) -> str:
+    def doubt(self, machines: Sequence[Machine]) -> str:
+        """A reason to distrust the draws since warm-up, such as where they diverged."""
         return ""
 
     def marginal_factors(self) -> list[Factor] | None:
@@ -172,6 +176,7 @@ class Claim(NamedTuple):
     step: Step
     cost: float = 1.0  # breaks ties between claims of one kind and size
     log_mass: LogMass | None = None  # for independent draws: the integral of the factors that read these variables
+    is_tentative: bool = False  # if it gives up, has a doubt or mixes slowly, the run starts again without it
 
 
 class Choice(NamedTuple):
@@ -227,3 +232,7 @@ class Sampler:
     ) -> Iterable[Claim | Declined]:
         """Claims on some of `variables`. They may overlap, and the planner picks among them."""
         raise NotImplementedError
+
+    def claim_tentatively(self, target: Target) -> Claim | Declined | None:
+        """A claim on all the variables, to be tried before gradients are."""
+        return None

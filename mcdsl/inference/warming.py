@@ -108,11 +108,3 @@ def warm_up(
     done = chains.advance(iterations, run, deadline, report)
     chains.rejections.clear()
     return done
-
-
-def freeze(plan: Plan, chains: Chains, deadline: float) -> None:
-    def run(machine: Machine, _done: int, _batch: int) -> None:
-        for choice in plan.choices:
-            choice.claim.step.freeze(machine)
-
-    chains.advance(1, run, deadline, lambda _: None)

@@ -71,6 +71,8 @@ def _claim_with_scale(target: Target, block: GaussianBlock, offered: Sequence[Va
 
 
 class GaussianStep(Step):
+    is_stateless = True
+
     def __init__(self, block: GaussianBlock) -> None:
         self._block = block
 
@@ -95,7 +97,7 @@ class InTurn(Step):
     """Steps that tune nothing."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
+        self._steps, self.is_stateless = steps, all(step.is_stateless for step in steps)
 
     def emit(self, kernel: Kernel, warming_up: Expr) -> None:
         for step in self._steps:

@@ -93,6 +93,7 @@ class ConjugateStep(Step):
         self.factors: Sequence[Factor] = ()  # that read the variable
         self.is_truncated = (conditional.lower, conditional.upper) != self.law.support[:2]
         self.arguments = [*conditional.coefficients.values(), conditional.lower, conditional.upper]
+        self.is_stateless = not self.is_truncated  # which may walk from where it is
 
     def _law(self, conditional: Conditional) -> distributions.Family:
         coefficients = [conditional.coefficients.get(statistic, expr.ZERO) for statistic in self.family.statistics]
@@ -154,7 +155,12 @@ class ConjugateStep(Step):
     def _emit_most(self, kernel: Kernel, conditional: Conditional) -> Expr:
         """Draw independent elements in SIMD vectors. Gives the condition on those that still have to be drawn."""
         variable, law = self.variable, self._law(conditional)
-        if variable.size < _FEWEST_TOGETHER or self._is_coupled or self.is_truncated or self.change.power != 1:
+        if (
+            variable.size * kernel.lanes < _FEWEST_TOGETHER
+            or self._is_coupled
+            or self.is_truncated
+            or self.change.power != 1
+        ):
             return expr.TRUE
         attempt = law.try_variate(lambda name: kernel.random_array(name, variable.storage.shape)[variable.indices])
         if attempt is None:

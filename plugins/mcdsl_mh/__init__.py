@@ -1,4 +1,4 @@
-"""Random-walk Metropolis-Hastings, singly or in blocks."""
+"""Metropolis-Hastings: random walks, singly or in blocks, and independent proposals."""
 
 from __future__ import annotations
 
@@ -25,9 +25,17 @@ _MOST_ALONE = 4  # unasked; so few elements mix better under slice sampling
 _COST = 2.0  # against slice sampling, which needs no tuning to mix
 
 
+def _proposal(value: Any) -> str:
+    if value not in ("walk", "independent"):
+        raise ValueError(value)
+    return str(value)
+
+
 class Metropolis(Sampler):
     name = "mh"
-    description = "Random-walk Metropolis-Hastings, with the proposal adapted in warm-up and then frozen"
+    description = (
+        "Metropolis-Hastings, by a random walk or by independent proposals, adapted in warm-up and then frozen"
+    )
     options = (
         Option(
             "scale",
@@ -35,6 +43,9 @@ class Metropolis(Sampler):
             positive_number,
             None,
             "fix a Normal proposal of this sd on the variable's own scale",
+        ),
+        Option(
+            "proposal", "walk or independent", _proposal, "walk", "independent gives way to a walk if it fits badly"
         ),
         Option(
             "block",
@@ -48,6 +59,10 @@ class Metropolis(Sampler):
     def claim(
         self, target: Target, variables: Sequence[Variable], options: Mapping[str, Any]
     ) -> Iterator[Claim | Declined]:
+        if options["proposal"] == "independent" and target.may_try and len(variables) == len(target.graph.variables):
+            yield (answer := self.claim_tentatively(target))
+            if isinstance(answer, Claim):
+                return
         scale = options["scale"]
         proposal = "an adapted proposal" if scale is None else f"a Normal proposal of sd {scale:g}"
         block: list[Variable] = []
@@ -62,6 +77,11 @@ class Metropolis(Sampler):
         if (size := sum(member.size for member in block)) > (1 if self.name in target.requested else _MOST_ALONE):
             reason = f"{size} elements together, with {proposal}"
             yield Claim(tuple(block), Kind.GENERIC, reason, BlockWalk(target, block, scale), _COST - 0.5)
+
+    def claim_tentatively(self, target: Target) -> Claim | Declined:
+        from mcdsl_mh.independent import claim_independent  # a run that never asks need not load it
+
+        return claim_independent(target, is_named=self.name in target.requested)
 
 
 @hookimpl

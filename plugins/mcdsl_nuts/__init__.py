@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,16 +18,6 @@ from mcdsl.plugin import (
     split_continuous,
     whole_number,
 )
-
-_MOST_JUMPED, _LONG_RUN, _MANY_ROWS = 40, 3000, 20_000
-
-
-def _repays_jumps(target: Target, coordinates: Coordinates) -> bool:
-    """They take another copy of the density to compile, which is longer than a small model takes to sample."""
-    if coordinates.non_centred:  # importance draws miss what is left of a funnel, and so overrate the proposal
-        return False
-    rows = sum(math.prod(row.size for row in factor.rows) for factor in target.graph.factors)
-    return coordinates.size <= _MOST_JUMPED and (target.iterations >= _LONG_RUN or rows >= _MANY_ROWS)
 
 
 def _rate(value: Any) -> float:
@@ -66,13 +55,9 @@ class Nuts(Sampler):
             yield Declined(tuple(chosen), reason)
             return
         is_alone = len(chosen) == len(target.graph.variables)
-        may_jump = is_alone and self.name not in target.requested and _repays_jumps(target, coordinates)
         centred = ", ".join(variable.name for variable in coordinates.non_centred)
-        step = NutsStep(coordinates, options["acceptance"], options["max_depth"], is_alone, may_jump)
-        reason = (
-            f"{coordinates.size:,} dimension{'s' * (coordinates.size > 1)}, by gradients"
-            + " and, if they fit, independent proposals" * may_jump
-        )
+        step = NutsStep(coordinates, options["acceptance"], options["max_depth"], is_alone)
+        reason = f"{coordinates.size:,} dimension{'s' * (coordinates.size > 1)}, by gradients"
         yield Claim(tuple(chosen), Kind.GRADIENT, reason + f"; {centred} non-centred" * bool(centred), step)
 
 

@@ -47,11 +47,6 @@ class Metric:
     def start(self, machine: Machine) -> None:
         machine[self.scales][...] = 1.0
 
-    def axes(self, machine: Machine) -> Floats:
-        """The matrix that takes a standard normal to the posterior's spread."""
-        directions, stretches = (machine[array][: machine[self._rank]] for array in (self._directions, self._stretches))
-        return np.asarray(machine[self.scales][:, None] * (np.eye(self._size) + directions.T * stretches @ directions))
-
     def take_window(self, machine: Machine) -> tuple[Floats, Floats]:
         """The draws and gradients kept since the last call."""
         count = min(int(machine[self._seen]), self._rows)

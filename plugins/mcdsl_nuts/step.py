@@ -11,7 +11,6 @@ from mcdsl.plugin import Coordinates, Expr, Floats, Kernel, Machine, Step, expr,
 from mcdsl_nuts.blas import one_thread
 from mcdsl_nuts.centring import Shares, drawn_in
 from mcdsl_nuts.density import CompiledDensity, Point
-from mcdsl_nuts.jumps import Jumps
 from mcdsl_nuts.laplace import Density, approximate
 from mcdsl_nuts.metric import Metric
 from mcdsl_nuts.step_size import StepSize
@@ -32,10 +31,7 @@ class NutsStep(Step):
     warmup, first_window = 600, 10
     _density: CompiledDensity  # made by `emit`
 
-    def __init__(
-        self, coordinates: Coordinates, acceptance: float, most_depth: int, is_alone: bool, may_jump: bool
-    ) -> None:
-        self._jumps = Jumps(coordinates) if may_jump else None
+    def __init__(self, coordinates: Coordinates, acceptance: float, most_depth: int, is_alone: bool) -> None:
         self._coordinates, self._acceptance = coordinates, acceptance
         self._most_depth, self._is_alone = most_depth, is_alone
         self._metric, self._step_size, self._point = Metric(coordinates.size), StepSize(), Point(coordinates.size)
@@ -80,12 +76,6 @@ class NutsStep(Step):
 
     def emit(self, kernel: Kernel, warming_up: Expr) -> None:
         self._density = CompiledDensity(kernel.program, self._coordinates)
-        jumps = self._jumps
-        has_jumped = jumps.emit(kernel, self._density, self._point, self._is_fresh[()]) if jumps else expr.FALSE
-        with kernel.when(~has_jumped):
-            self._emit_transition(kernel, warming_up)
-
-    def _emit_transition(self, kernel: Kernel, warming_up: Expr) -> None:
         coordinates, point, density = self._coordinates, self._point, self._density
         trajectory = Trajectory(kernel, density, self._metric, point, self._most_depth)
         with kernel.when(~(self._is_fresh[()] > 0)):  # any other step changes the density
@@ -129,18 +119,6 @@ class NutsStep(Step):
         is_sure = window >= _EARLY_WINDOWS or bool(machine[self._is_nearly_normal])
         self._step_size.restart(machine, self._step_size.settled(machine) if is_sure else size**-0.25, is_sure)
 
-    def freeze(self, machine: Machine) -> None:
-        if self._jumps and machine in self._metric.centre and machine[self._step_size.aim] == self._acceptance:
-            start, is_nearly_normal = self._density.position(machine), bool(machine[self._is_nearly_normal])
-            with np.errstate(all="ignore"), one_thread(len(start)):
-                self._jumps.fit(machine, self._metric.centre[machine], self._metric.axes(machine), is_nearly_normal)
-            self._density.move_to(machine, start)
-            machine.failures()
-
-    def thaw(self, machine: Machine) -> None:
-        if self._jumps:
-            self._jumps.stop(machine)
-
     def take_more_care(self, machine: Machine) -> bool:
         machine[self._is_nearly_normal][...] = False
         aims = [aim for aim in _CAUTIOUS_AIMS if aim > machine[self._step_size.aim]]
@@ -152,12 +130,9 @@ class NutsStep(Step):
         totals = {name: sum(float(machine[count]) for machine in machines) for name, count in self._counts.items()}
         draws = totals.pop("draws")
         step_size = float(np.mean([self._step_size.settled(machine) for machine in machines]))
-        if self._jumps and (tried := sum(float(machine[self._jumps.tried]) for machine in machines)):
-            accepted = sum(float(machine[self._jumps.accepted]) for machine in machines)
-            totals |= {"jumps": tried, "jump_acceptance": accepted / tried}
         return totals | {"acceptance": totals["acceptance"] / draws, "step_size": step_size} if draws else {}
 
-    def explain_divergences(self, machines: Sequence[Machine]) -> str:
+    def doubt(self, machines: Sequence[Machine]) -> str:
         """The element that was furthest from its usual values when each chain last diverged."""
         metric = self._metric
         diverged = [

@@ -120,14 +120,18 @@ def test_a_heavy_tailed_funnel_is_right_or_says_that_it_is_not(seed):
 
 
 def test_divergences_that_a_plan_without_gradients_does_not_cure_stand():
-    result = without_data("x ~ Normal(0, 6); y[1:6] ~ Flat(); factor -x - (y^2 * exp(-2 * x))^2", seed=1, draws=2000)
+    result = without_data(
+        "x ~ Normal(0, 6); y[1:15] ~ Flat(); factor -x - (y^2 * exp(-2 * x))^2; factor -1e5 * (y > 1)",
+        seed=1,
+        draws=2000,
+    )
     assert result.divergences and not result.converged
     assert any("divergences happen where" in problem for problem in result.problems)
 
 
 def test_a_cliff_that_only_troubles_gradients_is_sampled_without_them():
-    result = without_data("x ~ Normal(0, 1); y[1:5] ~ Normal(x, 1); factor -1e5 * (y > 1)", seed=1)
+    result = without_data("x ~ Normal(0, 1); y[1:15] ~ Normal(x, 3); factor -1e5 * (y > 1)", seed=1)
     grid = np.linspace(-8, 8, 2001)
-    expected = np.average(grid, weights=stats.norm.pdf(grid) * stats.norm.cdf(1 - grid) ** 5)
+    expected = np.average(grid, weights=stats.norm.pdf(grid) * stats.norm.cdf(1, grid, 3) ** 15)
     assert result.converged and "kept diverging" in result.warnings[0]
     assert abs(result["x"].mean() - expected) < 4.5 * result.summary()["x"]["mcse"]
