@@ -1,4 +1,4 @@
-"""The models that the benchmarks run, with seeded data of their own."""
+"""What a benchmark knows of a model: its file, its seeded data, and the variables that it is scored on."""
 
 from __future__ import annotations
 
@@ -10,40 +10,43 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MODELS = Path(__file__).parent / "models"
-
-
-def _growth(random: np.random.Generator, scale: int) -> dict[str, Any]:
-    animals, days = 30 * scale, np.arange(8.0, 37.0, 7.0)
-    lines = random.normal(240, 14, (animals, 1)) + random.normal(6, 0.5, (animals, 1)) * (days - days.mean())
-    return {"N": animals, "T": len(days), "x": days, "xbar": days.mean(), "y": random.normal(lines, 6)}
-
-
-def _multilevel(random: np.random.Generator, scale: int) -> dict[str, Any]:
-    rows, groups = 12_000 * scale, 400
-    shares = random.lognormal(0, 1.2, groups)  # a few large groups, and many with a handful of rows
-    group, floor = random.choice(groups, rows, p=shares / shares.sum()), random.binomial(1, 0.4, rows)
-    response = random.normal(random.normal(1, 0.6, groups)[group] - 0.7 * floor, 0.9)
-    return {"N": rows, "J": groups, "county": group + 1, "floor_measure": floor, "log_radon": response}
+Data = dict[str, Any]
 
 
 class Case(NamedTuple):
     name: str
     scored: tuple[str, ...]  # the variables whose effective sample size counts
-    simulate: Callable[[np.random.Generator, int], dict[str, Any]]
+    simulate: Callable[[np.random.Generator, int], Data]
     folder: Path = MODELS
+    scale: int = 1  # times the usual rows
+    suite: Path | None = None  # has the model and the data, in place of ours
+
+    @property
+    def label(self) -> str:
+        return self.name if self.scale == 1 else f"{self.name}_x{self.scale}"
 
     @property
     def model(self) -> Path:
-        return self.folder / f"{self.name}.mc"
+        return self.suite / "model.mc" if self.suite else self.folder / f"{self.name}.mc"
 
-    def write_data(self, folder: Path, scale: int = 1) -> Path:
-        """A JSON file with `scale` times the usual rows."""
-        path = folder / f"{self.name}.json"
-        path.write_text(json.dumps(self.simulate(np.random.default_rng(1), scale), default=np.ndarray.tolist))
+    def from_suite(self, suite: Path) -> Case:
+        """With SUITE/NAME/model.mc and data.json, scored on the "parameters" of reference.json."""
+        folder = (suite / self.name).resolve()
+        reference = json.loads((folder / "reference.json").read_text(encoding="utf-8"))
+        return self._replace(scored=tuple(reference["parameters"]), suite=folder)
+
+    def data_file(self, folder: Path) -> Path:
+        """The suite's JSON file if there is one, and otherwise a simulated one in `folder`."""
+        if self.suite and (self.suite / "data.json").exists():
+            return self.suite / "data.json"
+        path = folder / f"{self.label}.json"
+        path.write_text(json.dumps(self.simulate(np.random.default_rng(1), self.scale), default=np.ndarray.tolist))
         return path
 
 
-CASES = (
-    Case("rats", ("mu_alpha", "mu_beta", "tau_alpha", "tau_beta", "tau_y", "alpha[1]", "beta[1]"), _growth),
-    Case("radon", ("mu_a", "b", "sigma_a", "sigma_y", "a[1]", "a[2]", "a[3]"), _multilevel),
-)
+def elements(name: str, last: int, step: int = 1) -> tuple[str, ...]:
+    return tuple(f"{name}[{index}]" for index in range(1, last + 1, step))
+
+
+def coin_flips(random: np.random.Generator, logit: np.ndarray) -> np.ndarray:
+    return (random.logistic(logit) > 0).astype(int)

@@ -7,7 +7,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from cases import CASES, Case
+from cases import Case
+from classic_cases import RADON, RATS
 from measuring import mcdsl_timing, print_table, run_mcdsl
 
 COIN = Path(__file__).parents[1] / "examples" / "coin.mc"
@@ -21,7 +22,15 @@ def start_to_table(repeats: int) -> dict[str, object]:
 
 def preparation(case: Case, scale: int, repeats: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder:
-        arguments = [case.model, "--data", case.write_data(Path(folder), scale), "--sampler", "gibbs", "--seed", 1]
+        arguments = [
+            case.model,
+            "--data",
+            case._replace(scale=scale).data_file(Path(folder)),
+            "--sampler",
+            "gibbs",
+            "--seed",
+            1,
+        ]
         timings = [mcdsl_timing(*arguments, "--chains", 1, "--warmup", 0, "--draws", 1) for _ in range(repeats)]
     for timing in timings:
         timing["graph_s"] = timing["total_s"] - timing["compile_s"] - timing["warmup_s"] - timing["sampling_s"]
@@ -40,7 +49,7 @@ def main() -> None:
     repeats = parser.parse_args().repeats
     print_table([start_to_table(repeats)])
     print()
-    print_table([preparation(case, scale, repeats) for case in CASES for scale in (1, 100)])
+    print_table([preparation(case, scale, repeats) for case in (RATS, RADON) for scale in (1, 100)])
 
 
 if __name__ == "__main__":

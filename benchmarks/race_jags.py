@@ -21,7 +21,8 @@ from typing import NamedTuple
 
 import arviz
 import numpy as np
-from cases import CASES, MODELS, Case
+from cases import MODELS, Case
+from classic_cases import RADON, RATS
 from example_cases import EXAMPLE_CASES
 from measuring import ENVIRONMENT, mcdsl_timing, print_table
 
@@ -148,7 +149,7 @@ def time_long_regression(rows: int = 1_000_000, covariates: int = 10) -> str:
 
 
 def main() -> None:
-    names = [case.name for case in (*CASES, *EXAMPLE_CASES)]
+    names = [case.name for case in (RATS, RADON, *EXAMPLE_CASES)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, help="read SUITE/rats/data.json and so on, in place of simulated data")
     parser.add_argument("--only", choices=[*names, "long_regression"], help="run just this model")
@@ -160,14 +161,14 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
-        for case in CASES:
+        for case in (RATS, RADON):
             if arguments.only in (None, case.name):
-                data = arguments.suite / case.name / "data.json" if arguments.suite else case.write_data(folder)
+                data = arguments.suite / case.name / "data.json" if arguments.suite else case.data_file(folder)
                 rows.append(race(case, case.name, data, folder, arguments))
         for case, scale in itertools.product(EXAMPLE_CASES, arguments.scales):
             if arguments.only in (None, case.name):
                 label = case.name if scale == 1 else f"{case.name} x {scale}"
-                rows.append(race(case, label, case.write_data(folder, scale), folder, arguments))
+                rows.append(race(case, label, case._replace(scale=scale).data_file(folder), folder, arguments))
     if rows:
         print_table(rows)
     if arguments.only in (None, "long_regression"):

@@ -1,0 +1,3 @@
+# The bias of a coin that is thought to be about fair.
+theta ~ Beta(10, 10)
+h ~ Binomial(n, theta)
