@@ -265,11 +265,15 @@ def subroutine(program: Program, parameters: Sequence[Expr], body: Callable[[Ker
 
 
 def side_by_side(
-    program: Program, body: Callable[[Kernel, Expr], None], most: int = LANES, kept: Sequence[Expr] = ()
+    program: Program,
+    body: Callable[[Kernel, Expr], None],
+    most: int = LANES,
+    kept: Sequence[Expr] = (),
+    lanes: int = LANES,
 ) -> Callable[[Kernel, Operand], Expr] | None:
     """A subroutine `call(k, count)` that runs `body(k, lane)` for `count` lanes in SIMD; None if they could part.
 
-    `count` is a multiple of LANES. A state that the body writes, other than at `lane`, has a copy for each lane, which
+    `count` is a multiple of `lanes`. A state that the body writes, other than at `lane`, has a copy for each lane, which
     the body must set before it reads it. The `kept` ones have copies too, and end with the values of one lane.
     """
     functions, slots, count = dict(program.module.functions), dict(program.slots), ex.local(Type.INT)
@@ -277,14 +281,14 @@ def side_by_side(
     def emit(callee: Kernel) -> Expr:
         frame, function = callee._frame, callee._function
         frame.has_copies = True
-        with frame.loop(lane := ex.index(most), callee._value(count), LANES):
-            frame.live = function.value(True, BOOL, LANES)
+        with frame.loop(lane := ex.index(most), callee._value(count), lanes):
+            frame.live = function.value(True, BOOL, lanes)
             for array in kept:
                 frame.copy_for_each_lane(array)
             body(callee, lane)
         for array in kept:
             with function.count(frame.size(math.prod(array.shape))) as cell:
-                frame.slot(array).offset(cell).store(callee._value(array).offset(cell * LANES).load(KINDS[array.type]))
+                frame.slot(array).offset(cell).store(callee._value(array).offset(cell * lanes).load(KINDS[array.type]))
         return ex.ZERO
 
     try:

@@ -23,7 +23,9 @@ from mcdsl.plugin import (
 BATCH = 2 * LANES
 
 
-def for_each_lane(program: Program, body: Callable[[Kernel, Expr], None]) -> Callable[[Kernel, int], Expr]:
+def for_each_lane(
+    program: Program, body: Callable[[Kernel, Expr], None], lanes: int = LANES
+) -> Callable[[Kernel, int], Expr]:
     """Side by side if that is possible, and otherwise in turn."""
     count = expr.local(expr.Type.INT)
 
@@ -32,27 +34,28 @@ def for_each_lane(program: Program, body: Callable[[Kernel, Expr], None]) -> Cal
             body(k, lane)
         return expr.ZERO
 
-    return side_by_side(program, body, BATCH) or subroutine(program, [count], in_turn)
+    return side_by_side(program, body, BATCH, lanes=lanes) or subroutine(program, [count], in_turn)
 
 
 class Batches:
     """`evaluate(k, count)` fills `heights` and `values` from the columns of `points`. It may spoil the variables."""
 
-    def __init__(self, program: Program, coordinates: Coordinates) -> None:
+    def __init__(self, program: Program, coordinates: Coordinates, is_heavy: bool) -> None:
+        lanes = self._lanes = BATCH if is_heavy else LANES  # more hide more latency, but take longer to compile
         self._coordinates, size = coordinates, coordinates.size
         self.points, self.heights = expr.state("points", [size, BATCH]), expr.state("heights", [BATCH])
         self.values = expr.state("values", [size, BATCH])  # of the variables themselves
         count = expr.local(expr.Type.INT)
-        self.evaluate = for_each_lane(program, self._emit_height)
+        self.evaluate = for_each_lane(program, self._emit_height, lanes)
         self._rows, self._results = expr.state("rows", [2, size]), expr.state("results", [2])  # attached, of any length
         self._name, self._position = f"batches{len(program.module.functions)}", expr.state("position", [size])
         i = expr.index(size)
         with kernel(program, self._name, count) as k, k.loop(expr.index(2), count) as block:
-            first = k.let(block * LANES)
-            with k.loop(expr.index(LANES)) as lane, k.loop(i):
+            first = k.let(block * lanes)
+            with k.loop(expr.index(lanes)) as lane, k.loop(i):
                 k.set(self.points[i, lane], self._rows[first + lane, i])
-            self.evaluate(k, LANES)
-            with k.loop(expr.index(LANES)) as lane:
+            self.evaluate(k, lanes)
+            with k.loop(expr.index(lanes)) as lane:
                 k.set(self._results[first + lane], self.heights[lane])
         with kernel(program, f"{self._name}.read") as k:
             coordinates.emit_read(k, self._position)
@@ -71,8 +74,8 @@ class Batches:
 
     def at(self, machine: Machine, points: Floats) -> Floats:
         """The log density at each row."""
-        blocks = -(-len(points) // LANES)
-        rows, results = np.empty((blocks * LANES, points.shape[1])), np.empty(blocks * LANES)
+        blocks = -(-len(points) // self._lanes)
+        rows, results = np.empty((blocks * self._lanes, points.shape[1])), np.empty(blocks * self._lanes)
         rows[: len(points)], rows[len(points) :] = points, points[0]
         machine.attach(self._rows, rows)
         machine.attach(self._results, results)

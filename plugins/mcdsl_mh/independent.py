@@ -25,7 +25,7 @@ _LONGEST_AUTOCORRELATION = 12.0  # steps; NUTS is as quick, and safer
 _LARGEST_SHARE = 0.01  # of all the weight, for one proposal
 _SHORTEST_JUDGED = 20_000  # proposals; a weight that is tolerable among so many shows well enough in the ESS of fewer
 # In operations on one lane.
-_PROPOSAL_COST, _ELEMENT_COST, _FITTING_BUDGET = 300, 250, 3e7
+_PROPOSAL_COST, _ELEMENT_COST, _FITTING_BUDGET, _HEAVY = 300, 250, 3e7, 1e5
 
 
 def claim_independent(target: Target, is_named: bool) -> Claim | Declined:
@@ -121,7 +121,7 @@ class Independent(Step):
 
     def emit(self, kernel: Kernel, warming_up: Expr) -> None:
         coordinates, i = self._coordinates, expr.index(self._coordinates.size)
-        batches = self._batches = Batches(kernel.program, coordinates)
+        batches = self._batches = Batches(kernel.program, coordinates, self._step_cost > _HEAVY)
         whitened = expr.state("whitened", [i.size, BATCH])
         log_proposals, log_weights, bars = (expr.state("batch", [BATCH]) for _ in range(3))
         left, log_weight, chosen = kernel.var(self._left[()]), kernel.var(self._log_weight[()]), kernel.var(-1)
