@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-import threading
+import importlib.metadata
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
+import llvmlite
 import llvmlite.binding as llvm
 
-from mcdsl.native import foreign
+from mcdsl.native import cache, foreign
 from mcdsl.native.emit import Module
 
 
@@ -28,9 +30,6 @@ _chosen_target: ContextVar[Target | None] = ContextVar("target", default=None)
 # Inlining a vector exponential doubles a loop's speed, but each copy takes a millisecond to compile.
 _INLINED_LINES = 80
 _INLINED_LINES_OVER_ALL_CALLS = 1000
-_MOST_RECENT = 16
-_recent: dict[tuple[str, Target], Library] = {}
-_recent_lock = threading.Lock()
 
 
 @functools.cache
@@ -58,14 +57,32 @@ def native_lanes() -> int:
     return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
 
 
-class Library:
-    """The machine code of a module. Its addresses are valid for as long as this object lives."""
+class _Source(NamedTuple):
+    """All that LLVM is given. It holds no data and no sizes, so new data under the same plan have the same source."""
 
-    def __init__(self, module: Module, target: Target) -> None:
-        self._module, self._target = module, target
+    text: str
+    inlined: tuple[str, ...]
+    target: Target
+
+    @classmethod
+    def of(cls, module: Module, target: Target) -> _Source:
+        text, inlined = str(module), []
+        for name, function in module.functions.items():
+            lines, calls = str(function).count("\n"), text.count(f"@{name}(") - 1
+            if lines <= _INLINED_LINES and 0 < lines * calls <= _INLINED_LINES_OVER_ALL_CALLS:
+                inlined.append(name)
+        return cls(text, tuple(inlined), target)
+
+
+class Library:
+    """An object file, loaded and linked. Its addresses are valid for as long as this object lives."""
+
+    def __init__(self, code: bytes, target: Target) -> None:
         with ExitStack() as resources:
-            parsed, machine = resources.enter_context(_optimised(module, target))
-            self._engine = resources.enter_context(llvm.create_mcjit_compiler(parsed, machine))
+            machine = resources.enter_context(_machine(target))
+            empty = resources.enter_context(_parsed("", target, machine))
+            self._engine = resources.enter_context(llvm.create_mcjit_compiler(empty, machine))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             # The engine must go before its context. At exit a chain's thread may still be running the code.
             weakref.finalize(self, resources.pop_all().close).atexit = False
@@ -77,55 +94,55 @@ class Library:
             raise KeyError(name)
         return address
 
-    def assembly(self) -> str:
-        """A listing of the code, which costs a second compilation."""
-        return assembly(self._module, self._target)
-
 
 def compile_module(module: Module) -> Library:
-    """Safe on any thread: each module has its own LLVM context, and llvmlite takes a lock around every call.
-
-    The code holds no data and no sizes, so new data under the same plan find it among the recent modules.
-    """
-    key = str(module), _target()
-    with _recent_lock:
-        library = _recent.pop(key, None)
-    library = library or _new_library(module)
-    with _recent_lock:
-        _recent[key] = library
-        if len(_recent) > _MOST_RECENT:
-            del _recent[next(iter(_recent))]
-    return library
-
-
-def _new_library(module: Module) -> Library:
+    """Safe on any thread: each module has its own LLVM context, and llvmlite takes a lock around every call."""
     for name, address in foreign.resolve(name for name in module.declarations if not name.startswith("llvm.")).items():
         llvm.add_symbol(name, address)
-    return Library(module, _target())
+    return Library(_object_code(_Source.of(module, _target())), _target())
 
 
 def assembly(module: Module, target: Target) -> str:
     """The listing for any target, even one that cannot run here."""
-    with _optimised(module, target) as (parsed, machine):
+    with _optimised(_Source.of(module, target)) as (parsed, machine):
         return str(machine.emit_assembly(parsed))
 
 
-@contextmanager
-def _optimised(module: Module, target: Target) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+@functools.lru_cache(maxsize=16)  # so that refits are quick even with no cache on disk
+def _object_code(source: _Source) -> bytes:
+    def generate() -> bytes:
+        with _optimised(source) as (parsed, machine):
+            return bytes(machine.emit_object(parsed))
+
+    return cache.cached(repr((_compiler(), source)), generate)
+
+
+@functools.cache
+def _compiler() -> tuple[object, ...]:
+    """What decides the code besides its source. This file names the passes, and may change within a version."""
+    own = importlib.metadata.version("mcdsl"), Path(__file__).read_bytes()
+    return *own, llvmlite.__version__, llvm.llvm_version_info
+
+
+def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    architecture, text = llvm.Target.from_triple(target.triple), str(module)
-    with (
-        architecture.create_target_machine(target.cpu, target.features, opt=1, jit=True) as machine,
-        llvm.create_context() as context,
-        llvm.parse_assembly(text, context) as parsed,
-    ):
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=1, jit=True)
+
+
+@contextmanager
+def _parsed(text: str, target: Target, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
         parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
         parsed.verify()  # malformed IR would otherwise abort the process, or be miscompiled
-        for name, function in module.functions.items():
-            lines, calls = str(function).count("\n"), text.count(f"@{name}(") - 1
-            if lines <= _INLINED_LINES and 0 < lines * calls <= _INLINED_LINES_OVER_ALL_CALLS:
-                parsed.get_function(name).add_function_attribute("alwaysinline")
+        yield parsed
+
+
+@contextmanager
+def _optimised(source: _Source) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
+    with _machine(source.target) as machine, _parsed(source.text, source.target, machine) as parsed:
+        for name in source.inlined:
+            parsed.get_function(name).add_function_attribute("alwaysinline")
         _optimise(parsed, machine)
         yield parsed, machine
 

@@ -108,11 +108,10 @@ def test_threads_compile_and_free_modules_with_the_same_names():
 
 
 def test_the_engine_lives_and_dies_with_its_library():
-    library = jit.Library(scalar_module(lambda x: x * 2), jit.host())
+    library = jit.compile_module(scalar_module(lambda x: x * 2))
     engine = weakref.ref(library._engine)
     gc.collect()
     assert call(library, 4) == 8
-    assert "f:" in library.assembly()
     del library
     assert engine() is None
 
@@ -135,7 +134,8 @@ def test_mistakes_raise_instead_of_aborting():
 def test_new_data_under_the_same_plan_are_not_compiled_again(monkeypatch):
     model = mcdsl.Model.from_string("b ~ Normal(0, 1); y ~ Normal(b * x, 1)")
     model.run({"x": np.arange(20.0), "y": np.ones(20)}, seed=1)
-    monkeypatch.setattr(jit, "Library", None)
+    monkeypatch.setenv("MCDSL_NO_CACHE", "1")
+    monkeypatch.setattr(jit, "_optimised", None)
     x, y = np.linspace(-1, 2, 33), np.linspace(3, 5, 33)
     summary = model.run({"x": x, "y": y}, seed=1).summary()["b"]
     assert abs(summary["mean"] - x @ y / (x @ x + 1)) < 4.5 * summary["mcse"]
