@@ -1,5 +1,6 @@
 """What each command does, and how its outcome becomes output and an exit status."""
 
+import atexit
 import gc
 import io
 import json
@@ -29,7 +30,8 @@ class Status(IntEnum):
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error already has it
-    gc.set_threshold(200_000)  # imports and expressions all stay alive, so collecting among them only costs time
+    if argv is None:
+        _tune_process()
     arguments = parse(argv)
     if arguments["command"] == "run":
         arguments["command_line"] = shlex.join(["mcdsl", *(sys.argv[1:] if argv is None else argv)])
@@ -51,6 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         _tell(f"{traceback.format_exc()}\nThis is a bug in mcdsl. Please report it, with the text above.")
         return Status.BUG
+
+
+def _tune_process() -> None:
+    """Settings that suit a process which runs one command and ends."""
+    gc.set_threshold(500_000)  # imports and expressions all stay alive, so collecting among them only costs time
+    atexit.register(gc.freeze)  # nor need the interpreter's last collections visit them
+    # OpenBLAS's idle threads spin for 2^28 cycles by default, on cores that the chains need. It reads this on import.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
 
 def _run(path: Path, command_line: str, as_json: bool = False, **options: Any) -> Status:
