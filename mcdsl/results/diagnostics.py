@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcdsl.results.mixing import Chains
-from mcdsl.results.quantity import Floats
-from mcdsl.results.ranks import normal_scores, sort_rows
+from mcdsl.results.quantity import Floats, Indices
+from mcdsl.results.ranks import merge_rows, normal_scores, sort_rows
 
 FEWEST_DRAWS = 4  # two in each half of a chain
 
@@ -59,21 +59,39 @@ def diagnose(arrays: Sequence[Floats]) -> list[Statistics]:
 
 
 def _fill(draws: Floats, out: Statistics) -> None:
-    values = np.ascontiguousarray(draws.transpose(2, 0, 1))
+    values = np.ascontiguousarray(draws.transpose(2, 0, 1), dtype=np.float64)
     elements, _, length = values.shape
     rows = values.reshape(elements, -1)
-    out.non_finite[:] = rows.shape[1] - np.isfinite(rows).sum(axis=1)
+    finite = np.isfinite(rows)
+    is_finite = finite.all()
+    out.non_finite[:] = 0 if is_finite else rows.shape[1] - finite.sum(axis=1)
     with np.errstate(all="ignore"):
         # For ranking, NaN counts as one more value at the top.
-        rankable = np.nan_to_num(values, nan=_LARGEST) if out.non_finite.any() else values
-        ordered = np.sort(rows, axis=1)
+        halves = _split(values if is_finite else np.nan_to_num(values, nan=_LARGEST))
+        ranked = None if length < FEWEST_DRAWS or _is_two_valued(halves) else sort_rows(halves.reshape(elements, -1))
+        is_whole = is_finite and halves.size == values.size  # the halves hold every draw, as it was
+        ordered = ranked[0] if ranked and is_whole else np.sort(rows, axis=1)
         out.q5[:], out.q50[:], out.q95[:] = (_quantile(ordered, percent) for percent in (5, 50, 95))
         deviations = _fill_moments(values, ordered, out)
         if length < FEWEST_DRAWS:
             return
-        out.mcse[:] = out.sd / np.sqrt(Chains(_split(deviations)).ess())
         tails = [np.nan_to_num(ordered[:, _position(ordered, percent)[0]], nan=_LARGEST) for percent in (5, 95)]
-        _fill_rank_diagnostics(_split(rankable), tails, out)
+        if ranked:
+            out.mcse[:] = out.sd / np.sqrt(Chains(_split(deviations)).ess())
+            _fill_rank_diagnostics(halves, *ranked, tails, out)
+        else:
+            _fill_two_valued(halves, tails, out)
+        least, most = halves.min(axis=(1, 2)), halves.max(axis=(1, 2))
+        constant = most - least <= _ROUNDING * np.abs(least)
+        out.ess_bulk[constant] = out.ess_tail[constant] = out.r_hat[constant] = np.nan
+
+
+def _is_two_valued(series: Floats) -> bool:
+    """Whether no element takes more than two values. The first few draws usually settle it."""
+    return all(
+        ((part == part.min(axis=(1, 2), keepdims=True)) | (part == part.max(axis=(1, 2), keepdims=True))).all()
+        for part in (series[:1, :1, :8], series)
+    )
 
 
 def _fill_moments(values: Floats, ordered: Floats, out: Statistics) -> Floats:
@@ -96,20 +114,27 @@ def _fill_moments(values: Floats, ordered: Floats, out: Statistics) -> Floats:
     return deviations
 
 
-def _fill_rank_diagnostics(halves: Floats, tails: list[Floats], out: Statistics) -> None:
-    ordered, origins = sort_rows(halves.reshape(len(halves), -1))
+def _fill_rank_diagnostics(
+    halves: Floats, ordered: Floats, origins: Indices, tails: list[Floats], out: Statistics
+) -> None:
     bulk = Chains(normal_scores(ordered, origins).reshape(halves.shape))
     out.ess_bulk[:] = bulk.ess()
     out.ess_tail[:] = np.minimum(*(Chains((halves <= tail[:, None, None]).astype(float)).ess() for tail in tails))
 
     middle = ordered.shape[1] // 2
     median = ordered[:, middle - 1] / 2 + ordered[:, middle] / 2
-    distances, positions = sort_rows(np.abs(ordered - median[:, None]), merging=True)
+    distances, positions = merge_rows(np.abs(ordered - median[:, None]))
     folded = Chains(normal_scores(distances, origins.take(positions)).reshape(halves.shape))
     out.r_hat[:] = np.fmax(bulk.r_hat(), folded.r_hat())
 
-    constant = ordered[:, -1] - ordered[:, 0] <= _ROUNDING * np.abs(median)
-    out.ess_bulk[constant] = out.ess_tail[constant] = out.r_hat[constant] = np.nan
+
+def _fill_two_valued(halves: Floats, tails: list[Floats], out: Statistics) -> None:
+    """Any function of two values is affine or constant, so ranks, folds and tails all mix as one indicator does."""
+    least, most = halves.min(axis=(1, 2)), halves.max(axis=(1, 2))
+    indicator = Chains((halves == most[:, None, None]).astype(float))
+    ess = indicator.ess()
+    out.mcse[:], out.ess_bulk[:], out.r_hat[:] = out.sd / np.sqrt(ess), ess, indicator.r_hat()
+    out.ess_tail[:] = np.minimum(*(np.where((least <= tail) & (tail < most), ess, halves[0].size) for tail in tails))
 
 
 def _split(values: Floats) -> Floats:

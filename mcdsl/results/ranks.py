@@ -11,14 +11,36 @@ from mcdsl.results.quantity import Floats, Indices
 _KNOTS_PER_E_FOLD = 100
 
 
-def sort_rows(rows: Floats, *, merging: bool = False) -> tuple[Floats, Indices]:
-    """Each row in order, and the flat position that each value came from.
+def sort_rows(rows: Floats) -> tuple[Floats, Indices]:
+    """Each row in order, and the flat position that each value came from. No value may be NaN.
 
-    `merging` is for rows made of a few monotone runs, which the stable sort merges in linear time.
+    Sorting is about three times as fast as argsort, so each value carries its column in place of its last bits. That
+    leaves only near-ties out of order.
     """
-    origins = rows.argsort(axis=1, kind="stable" if merging else None)
-    origins += np.arange(0, rows.size, rows.shape[1])[:, None]
-    return rows.take(origins), origins
+    columns = (1 << (rows.shape[1] - 1).bit_length()) - 1
+    bits = rows.view(np.int64)
+    keys = bits >> 63
+    keys &= np.iinfo(np.int64).max
+    keys ^= bits  # with the magnitudes of negative values flipped, these integers are in the order of the values
+    keys &= ~columns
+    keys |= np.arange(rows.shape[1])
+    keys.sort(axis=1)
+    keys &= columns
+    ordered, origins = _gathered(rows, keys)
+    if (ordered[:, 1:] < ordered[:, :-1]).any():
+        ordered, positions = merge_rows(ordered)
+        origins = origins.take(positions)
+    return ordered, origins
+
+
+def merge_rows(rows: Floats) -> tuple[Floats, Indices]:
+    """`sort_rows` for rows made of a few monotone runs, which the stable sort merges in linear time."""
+    return _gathered(rows, rows.argsort(axis=1, kind="stable"))
+
+
+def _gathered(rows: Floats, columns: Indices) -> tuple[Floats, Indices]:
+    columns += np.arange(0, rows.size, rows.shape[1])[:, None]
+    return rows.take(columns), columns
 
 
 def normal_scores(ordered: Floats, origins: Indices) -> Floats:
@@ -30,8 +52,9 @@ def normal_scores(ordered: Floats, origins: Indices) -> Floats:
     # repeats[i] says that flat value i equals value i - 1 of its row, so it flips at both ends of each tie.
     repeats = np.zeros(ordered.size + 1, dtype=bool)
     np.equal(ordered[:, 1:], ordered[:, :-1], out=repeats[:-1].reshape(ordered.shape)[:, 1:])
-    first, last = np.flatnonzero(repeats[:-1] != repeats[1:]).reshape(-1, 2).T
-    scores[repeats[:-1] | repeats[1:]] = np.repeat(table[(first + last) % (2 * size)], last - first + 1)
+    if repeats.any():
+        first, last = np.flatnonzero(repeats[:-1] != repeats[1:]).reshape(-1, 2).T
+        scores[repeats[:-1] | repeats[1:]] = np.repeat(table[(first + last) % (2 * size)], last - first + 1)
 
     unsorted = np.empty_like(scores)
     unsorted[origins.ravel()] = scores

@@ -73,6 +73,25 @@ def test_ties_and_unmixed_chains_match_arviz(distort, draws):
     assert_matches_arviz(distort(autoregressive(0.6, draws=draws)))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:arviz")  # an even split folds to a constant
+@pytest.mark.parametrize("share", [0.01, 0.3, 0.5, 0.99])
+@pytest.mark.parametrize("draws", [400, 401])
+def test_two_values_match_arviz_whichever_tail_they_fill(share, draws):
+    x = autoregressive(0.6, draws=draws)
+    assert_matches_arviz(np.where(x > np.quantile(x, share), 2.5, -1.0))
+
+
+def test_sorting_tells_apart_values_that_differ_in_their_last_bits():
+    rng = np.random.default_rng(0)
+    near_one = 1 + rng.integers(5000, size=3000) * 2.0**-52
+    special = rng.choice([-np.inf, np.inf, 0.0, -0.0, 5e-324, -5e-324, 1.0], 3000)
+    rows = np.stack([near_one, -near_one, special, rng.normal(size=3000)])
+    ordered, origins = sort_rows(rows)
+    np.testing.assert_array_equal(ordered, np.sort(rows))
+    np.testing.assert_array_equal(rows.take(origins), ordered)
+    np.testing.assert_array_equal(np.sort(origins).ravel(), np.arange(rows.size))
+
+
 def test_tail_ess_is_arviz_own():
     x = autoregressive(0.7)
     assert statistics_of(x)["ess_tail"] == pytest.approx(float(az.ess(x, method="tail", prob=(0.05, 0.95))), rel=1e-8)
