@@ -140,7 +140,7 @@ class StoredEntry(ObjectEntry):
 
 def _as_array(value: Any) -> NDArray[Any]:
     """The value as an array, without letting NumPy turn numbers into text or long integers into floats."""
-    if isinstance(value, np.ma.MaskedArray):
+    if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):  # lists need not import numpy.ma
         value = value.tolist()
     if not hasattr(value, "__array__"):
         return np.array(value, dtype=object)

@@ -171,7 +171,8 @@ def _output(symbol: Symbol, cells: Cells, proofs: Proofs) -> Output:
         over = (ex.index(cells.size),)
         at = tuple(at_rows(at, cells, over).values())
     value = proofs.discharge(settle(symbol.read(at, None)))
-    is_derived = all(isinstance(symbol.pieces[n], Formula) for n in np.unique(symbol.owner.flat[cells]))
+    owners = np.unique_counts(symbol.owner.flat[cells]).values  # plain `unique` imports numpy.ma, which takes 5 ms
+    is_derived = all(isinstance(symbol.pieces[n], Formula) for n in owners)
     return Output(symbol.layout, cells, over, value, is_derived, proofs.is_whole(value))
 
 
