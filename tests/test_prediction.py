@@ -102,6 +102,59 @@ def test_a_series_goes_on_from_its_last_value():
     assert_standard_normal(future[..., 1] - result["r"] * future[..., 0])
 
 
+def test_a_first_value_with_no_distribution_starts_the_priors_series():
+    text, data = "for t in 2:length(y) { y[t] ~ Normal(y[t - 1], 1) }", {"y": [50.0, 0.0, None]}
+    assert_standard_normal(run(text, data).prior_predictive()["y[2]"] - 50)
+    assert Model.from_string(text).simulate(data, seed=1).data["y"][0] == 50
+
+
+def test_a_covariate_of_the_groups_is_given_whole():
+    text = "b ~ Normal(0, 10); a[1:J] ~ Normal(b * u, 1); y[1:N] ~ Normal(a[g], 1)"
+    result = run(text, {"N": 30, "J": 3, "u": [1, 2, 3], "g": np.repeat([1, 2, 3], 10), "y": Y})
+    new = result.predict({"N": 2, "J": 4, "u": [1, 2, 3, 9], "g": [4, 2]})
+    assert list(new.summary()) == ["a[4]", "y[1]", "y[2]"]
+    assert_standard_normal(new["a[4]"] - 9 * result["b"])
+    assert_standard_normal(new["y"] - np.stack([new["a[4]"], result["a[2]"]], axis=-1))
+    assert list(result.predict({"J": 3, "u": [1, 2, 3], "g": [2]})) == ["y"]
+    with pytest.raises(ModelError, match="does not start with its 3 fitted entries"):
+        result.predict({"u": [7, 8, 9], "g": [2]})
+
+
+def test_a_function_may_count_the_rows():
+    text = "def n(v) = length(v); b ~ Normal(0, 10); for i in 1:n(x) { y[i] ~ Normal(b * x[i], 1) }"
+    result = run(text, {"x": X, "y": Y})
+    assert_standard_normal(result.predict({"x": [9.0]})["y[1]"] - 9 * result["b"])
+
+
+def test_a_variance_may_start_from_the_outcomes_own_sd():
+    text = "w ~ HalfNormal(1); v[1] = sd(y)^2; for t in 2:length(y) { v[t] = w + 0.1 * y[t - 1]^2 + 0.9 * v[t - 1] }"
+    result = run(text + "; y ~ Normal(0, sqrt(v))", {"y": Y})
+    variance = Y.var(ddof=1)
+    for value in Y:
+        variance = result["w"] + 0.1 * value**2 + 0.9 * variance
+    assert_standard_normal(result.predict({"y": [None]})["y[1]"] / np.sqrt(variance))
+    assert_standard_normal(result.prior_predictive()["y[1]"] / Y.std(ddof=1))
+
+
+def test_an_outcome_may_give_its_own_labels():
+    text = "for i in levels(w) { P[i, levels(w)] ~ Dirichlet([1, 1]) }; w ~ MarkovChain(P)"
+    data = {"w": list("bbaaaaabbbbb")}
+    result = run(text, data)
+    for is_b, chance in [
+        (result.predict({"w": [None]})["w"] == 2, 6 / 8),
+        (result.prior_predictive()["w[5]"] == 2, 0.5),
+    ]:
+        assert stats.binomtest(int(is_b.sum()), is_b.size, chance).pvalue > 1e-4
+    fake = Model.from_string(text).simulate(data, seed=1).data
+    assert list(fake) == ["w"] and set(fake["w"]) <= {"a", "b"}
+
+
+def test_a_prior_that_cannot_be_drawn_forward_is_sampled():
+    prior = run("m ~ Normal(0, 1); factor m; y ~ Normal(m, 1)", {"y": [9.0]}).prior_predictive(200)
+    assert_standard_normal(prior["m"] - 1)
+    assert_standard_normal(prior["y[1]"] - prior["m"])
+
+
 def test_a_transformed_outcome_is_predicted():
     result = run("a ~ Normal(0, 10); ly ~ Normal(a * x, 1); observe ly = log(y)", {"x": X, "y": np.exp(Y)})
     assert_standard_normal(result.predict({"x": [2.0]})["ly"][..., 0] - 2 * result["a"])
@@ -110,6 +163,7 @@ def test_a_transformed_outcome_is_predicted():
 @pytest.mark.parametrize(
     ("text", "new", "words"),
     [
+        ("r[1:length(x)] ~ Normal(0, 1); u ~ Normal(r - mean(r), 1); y ~ Normal(u, 1)", {"x": [1.0]}, "part of 'u'"),
         (LINE, {"z": [1.0]}, "no rows of any column"),
         (LINE, {"y": [1.0]}, "has no 'x'"),
         (LINE, {"x": [1.0, None]}, r"x\[32\].*at \[2\].*is missing"),

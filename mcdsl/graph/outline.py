@@ -89,7 +89,12 @@ class Outline:
             if not self.is_random(name)
             for each in self.definitions.get(name, ())
         ]
-        return {node for root in roots for node in root.walk()}
+        found: set[ast.Node] = set()
+        while roots:
+            found.update(fresh := {node for root in roots for node in root.walk()} - found)
+            called = {node.function.name for node in fresh if isinstance(node, ast.Call)}
+            roots = [self.functions[name].body for name in called & self.functions.keys()]
+        return found
 
     @property
     def sizes(self) -> set[str]:

@@ -18,6 +18,11 @@ from mcdsl.syntax import ast
 _REDUCTIONS = ("sum", "prod", "logsumexp", "mean", "sd", "max", "min", "length", "nrow")
 
 
+def is_summary(call: ast.Call) -> bool:
+    """`max(a, b)` is elementwise."""
+    return call.function.name in _REDUCTIONS and len(call.arguments) == 1
+
+
 class Summaries:
     """One build records them, and the next reuses them. A result for each row differs in shape, and is left alone."""
 
@@ -31,7 +36,7 @@ class Summaries:
         self._calls.clear()
 
     def through(self, call: ast.Call, result: Value) -> Value:
-        if call.function.name not in _REDUCTIONS or call in self._sizing:
+        if not is_summary(call) or call in self._sizing:
             return result
         self._calls[call] += 1
         key, body = (call, self._calls[call]), result.tensor.body

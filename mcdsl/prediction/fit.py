@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from mcdsl.inference.samplers import Step
     from mcdsl.prediction.forecast import Forecast
 
+_PRIOR_DRAWS = 1000
+
 
 @dataclasses.dataclass(eq=False, repr=False)
 class ModelFit:
@@ -32,7 +34,7 @@ class ModelFit:
     quantities: Sequence[Quantity]
     seed: int
     stride: int
-    prior: Callable[[], Result]
+    run_of_prior: Callable[[], Result]
     forecast: Callable[[object], Forecast]
     steps: Sequence[Step]
 
@@ -52,14 +54,32 @@ class ModelFit:
     def _rows(self, most: int | None) -> np.typing.NDArray[np.intp]:
         if not self.quantities or not self.quantities[0].draws.shape[1]:
             raise ModelError("this result has no draws")
-        if most is not None and not (isinstance(most, int | np.integer) and most > 0):
-            raise ModelError(f"draws must be a positive whole number, not {most!r}")
+        _check_count(most)
         count = min(math.ceil(q.draws.shape[1] / (self.stride if q.reported else 1)) for q in self.quantities)
         return np.arange(count) if most is None or most >= count else np.arange(most) * count // most
 
     def _size(self, most: int | None) -> tuple[int, int]:
         rows = self._rows(most)
         return len(self.quantities[0].draws), len(rows)
+
+    def prior(self, most: int | None = None) -> list[Quantity]:
+        from mcdsl.prediction.prior import forward
+
+        _check_count(most)
+        chains, count = len(self.quantities[0].draws) if self.quantities else 1, most or _PRIOR_DRAWS
+        if (drawn := forward(self.source, self.graph, (chains, count), self.seed)) is not None:
+            return drawn
+        run = self.run_of_prior()
+        if run.problems:
+            raise ModelError(f"cannot draw from the prior: {run.problems[0]}", hint="see `mcdsl run --prior`")
+        stride = run.fit.stride
+        aligned = [(q, q.draws[:, ::stride] if q.reported else q.draws) for q in run.quantities]
+        return [dataclasses.replace(q, draws=own[:, :: math.ceil(own.shape[1] / count)]) for q, own in aligned]
+
+    def prior_of(self, cells: Mapping[str, Sequence[int]]) -> list[Quantity]:
+        from mcdsl.prediction.prior import given_observed_parents
+
+        return given_observed_parents(self.graph, cells, self.seed)
 
     def log_density(self) -> Quantity:
         output = Output.of_scalar("lp", ex.without_checks(self.graph.log_density))
@@ -87,3 +107,8 @@ class ModelFit:
 
     def draw(self, forecast: Forecast, most: int | None = None) -> list[Quantity]:
         return forecast.draw(self.states(most), self._size(most), self.seed)
+
+
+def _check_count(draws: int | None) -> None:
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws > 0):
+        raise ModelError(f"draws must be a positive whole number, not {draws!r}")

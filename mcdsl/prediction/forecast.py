@@ -15,9 +15,11 @@ from mcdsl.graph import Layout, ModelGraph, Values, build_graph
 from mcdsl.graph.model import Cells
 from mcdsl.graph.outline import Outline
 from mcdsl.graph.summaries import Summaries
+from mcdsl.inference.forward import is_stored, stored_element
 from mcdsl.inference.recording import output_part
 from mcdsl.prediction.completion import complete
 from mcdsl.prediction.new_rows import NewRows
+from mcdsl.prediction.rebuilding import by_model_names, with_data_pinned
 from mcdsl.prediction.replay import States, Stream
 from mcdsl.results import Quantity
 from mcdsl.results.quantity import Floats
@@ -33,11 +35,12 @@ class Forecast:
     def __init__(
         self, program: ast.Program, fitted: ModelGraph, settings: Sequence[str], keep: Sequence[str], new: list[Entry]
     ) -> None:
-        outline = Outline(program)
-        rows, summaries = NewRows(outline, fitted.supplied, fitted.observed, new), Summaries(outline.sizing_nodes)
+        rows = NewRows(Outline(program), fitted, new)
+        program, copies = with_data_pinned(program.span.source, by_model_names(fitted))
+        summaries = Summaries(Outline(program).sizing_nodes)
 
         def build(supplied: Mapping[str, Entry]) -> ModelGraph:
-            entries = [entry for name, entry in supplied.items() if name not in settings]
+            entries = [entry for name, entry in {**supplied, **copies}.items() if name not in settings]
             given = {name: supplied[name].values() for name in settings}
             return build_graph(program, entries, given, keep, summaries=summaries)
 
@@ -86,14 +89,14 @@ class Forecast:
 
     def _check_fit_stands(self, state: Values, trials: Sequence[Quantity]) -> None:
         """The posterior is only that of the larger model if no fitted row's density changes, and nothing observed
-        depends on what is new."""
+        or fitted depends on what is new."""
         before, variables = _densities(self._fitted, state), self._graph.variables
         first = None
         for trial in range(_TRIALS):
             drawn = {
                 v.storage: q.draws[0, trial].reshape(v.storage.shape) for v, q in zip(variables, trials, strict=True)
             }
-            after = _densities(self._graph, drawn)
+            after = _densities(self._graph, drawn) | dict(self._fitted_priors(drawn))
             first = first or after
             for name, (layout, densities) in after.items():
                 if not np.allclose(densities, first[name][1], rtol=1e-9, equal_nan=True):
@@ -103,6 +106,17 @@ class Forecast:
                 kept = densities if layout is None else densities[self._moved(layout)]
                 if name in before and not np.allclose(kept, before[name][1], rtol=1e-9, equal_nan=True):
                     raise ModelError(f"the new rows change the model for the fitted rows of {name}", hint=_REFIT)
+
+    def _fitted_priors(self, state: Values) -> Iterator[tuple[str, tuple[None, Floats]]]:
+        for variable in self._graph.variables:
+            is_fitted = np.isin(variable.cells, self._moved(variable.layout)).reshape(variable.storage.shape)
+            parts = [np.zeros(0)]
+            for prior in filter(is_stored, variable.priors):
+                event = prior.value.indices if isinstance(prior.value, ex.Tensor) else ()
+                marks = ex.data(is_fitted.astype(float))[stored_element(prior).args[1:]]
+                rows = ex.evaluate(marks, prior.rows, dict.fromkeys(event, 0)) > 0
+                parts.append(ex.evaluate(prior.distribution.log_density(prior.value), prior.rows, state)[rows])
+            yield f"the fitted part of '{variable.name}'", (None, np.concatenate(parts))
 
     def _renumbered(self, quantity: Quantity) -> Quantity:
         """Rows count from the first new one."""

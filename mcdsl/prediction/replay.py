@@ -29,6 +29,7 @@ class Stream(IntEnum):
     REPLICATES = 1001
     NEW_ROWS = 1002
     FAKE_DATA = 1003
+    PRIOR = 1004
 
 
 def replay(

@@ -19,6 +19,7 @@ from mcdsl.graph.outline import Outline
 from mcdsl.graph.values import label_text
 from mcdsl.naming import Labels
 from mcdsl.prediction.completion import complete
+from mcdsl.prediction.rebuilding import for_the_prior
 from mcdsl.prediction.replay import Stream
 from mcdsl.results import files, text
 from mcdsl.results.export import as_text
@@ -71,12 +72,13 @@ def _cell(value: str | float) -> str:
 
 def simulate(program: ast.Program, entries: Sequence[Entry], settings: Mapping[str, Any], seed: int) -> Simulation:
     """A setting of a random variable holds it at that value, and leaves its parents' distributions alone."""
+    program, given = for_the_prior(program.span.source, entries)
     outline = Outline(program)
     if outline.factors:
         message = "a model with a `factor` cannot be simulated forward"
         raise ModelError(message, outline.factors[0][0].span, "`mcdsl run --prior` samples it")
     held = {name: value for name, value in settings.items() if outline.is_random(name)}
-    graph = build_graph(program, entries, {n: v for n, v in settings.items() if n not in held}, prior=True)
+    graph = build_graph(program, given, {n: v for n, v in settings.items() if n not in held}, prior=True)
     if not graph.variables:
         raise ModelError("this model has no random variable to simulate")
     states = {v.storage: _start(v, held.get(v.layout.name, np.nan))[None, None] for v in graph.variables}
@@ -87,7 +89,7 @@ def simulate(program: ast.Program, entries: Sequence[Entry], settings: Mapping[s
     outcomes = [name for name in arrays if name in graph.supplied or name in outline.observations]
     outcomes = outcomes or [name for name in arrays if name not in outline.ancestors(arrays.keys() - {name})]
     replaced = {*settings, *outline.read_by_observations - outline.ancestors(arrays)}
-    data = {name: entry.values() for name, entry in graph.supplied.items() if name not in replaced}
+    data = {name: entry.values() for name, entry in graph.supplied.items() if name not in replaced and entry in entries}
     data |= {name: _as_labels(graph, name, arrays[name]) for name in outcomes}
     notes = [
         f"to fit these data, remove `observe {name}` from the model"

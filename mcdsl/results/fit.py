@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from mcdsl import expr as ex
 
 if TYPE_CHECKING:
     from mcdsl.errors import Source
     from mcdsl.expr import Expr
     from mcdsl.graph import ModelGraph, Variable
     from mcdsl.results.quantity import Flags, Floats, Quantity
-    from mcdsl.results.result import Result
 
 
 class Trials(NamedTuple):
@@ -43,8 +45,11 @@ class Fit(Protocol):
     def steps(self) -> Sequence[Workings]:
         """In the order that they run. The result's plan starts with an entry for each, in the opposite order."""
 
-    def prior(self) -> Result:
-        """A run with nothing observed, which gives the prior and the prior predictive."""
+    def prior(self, most: int | None = None) -> list[Quantity]:
+        """Draws of the unknowns and the outcomes with nothing observed."""
+
+    def prior_of(self, cells: Mapping[str, Sequence[int]]) -> list[Quantity]:
+        """Many draws of a few cells given their observed parents, or none if that would be slow or need a sampler."""
 
     def states(self, most: int | None = None) -> Mapping[Expr, Floats]:
         """For each variable's storage, its draws as (chain, draw, *shape)."""
@@ -69,3 +74,8 @@ class Fit(Protocol):
 
     def predict(self, data: object, most: int | None = None) -> list[Quantity]:
         """Draws of all that these rows add to the model."""
+
+
+def terms(expr: Expr) -> int:
+    """About how many values its largest part has."""
+    return max(math.prod(leaf.size for leaf in part.free if leaf.op is ex.Op.INDEX) for part in ex.walk(expr))

@@ -48,13 +48,8 @@ def at_posterior_draws(result: Result, include: Collection[str]) -> dict[str, Gr
 def at_prior_draws(result: Result) -> dict[str, Group]:
     """The prior has the posterior's elements, and the prior predictive has the observed ones."""
     prior = result.fit.prior()
-    observed, stride = result.fit.observed(), 1
-    outcomes = _elements_of(observed, prior.quantities)
-    if not all(each.reported for each in outcomes):
-        stride = prior.fit.stride
-        outcomes = [dataclasses.replace(q, draws=q.draws[:, ::stride]) if q.reported else q for q in outcomes]
-    unknowns = _elements_of([each.quantity for each in result.reported], [each.quantity for each in prior.reported])
-    return {"prior": Group(unknowns), "prior_predictive": Group(outcomes, stride)}
+    wanted = {"prior": [each.quantity for each in result.reported], "prior_predictive": result.fit.observed()}
+    return {name: Group(_elements_of(elements, prior)) for name, elements in wanted.items()}
 
 
 def _elements_of(wanted: Sequence[Quantity], quantities: Sequence[Quantity]) -> list[Quantity]:

@@ -119,9 +119,9 @@ class Result:
         """The observed values drawn afresh, each given its parents."""
         return Draws(self.fit.replicates(draws))
 
-    def prior_predictive(self) -> "Result":
-        """A run of the same model and data with nothing observed."""
-        return self.fit.prior()
+    def prior_predictive(self, draws: int | None = None) -> Draws:
+        """The unknowns and the outcomes, with nothing observed."""
+        return Draws(self.fit.prior(draws))
 
     def predict(self, data: object, draws: int | None = None) -> Draws:
         """The outcome of new rows, and the effects of any new groups."""

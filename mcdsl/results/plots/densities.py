@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,15 +13,12 @@ from mcdsl.distributions import Structure
 from mcdsl.expr import Expr, Op
 from mcdsl.graph import Factor, ModelGraph
 from mcdsl.graph.rows import flat_position, sizes
-from mcdsl.inference.forward import emit_prior_draws, split_forward
-from mcdsl.inference.recording import output_part
-from mcdsl.prediction.replay import replay
+from mcdsl.results.fit import Fit, terms
 from mcdsl.results.plots.elements import Element
 from mcdsl.results.plots.latent import Latent
 from mcdsl.results.quantity import Floats
 
 _MOST_TERMS = 10_000_000
-_MOST_SIMULATED, _MOST_PRIOR_DRAWS, _FEWEST_PRIOR_DRAWS = 5_000_000, 40_000, 2_000
 _NEGLIGIBLE = 1e-4
 _REACH = 1.5  # of a curve on each side of the draws, in widths of their range
 
@@ -34,7 +29,8 @@ class Curve(NamedTuple):
 
 
 def latent_of(graph: ModelGraph, element: Element) -> Latent | None:
-    for variable in graph.variables:
+    """Unless it has no density to draw, as when censoring piles probability on a bound."""
+    for variable in (v for v in graph.variables if not any(prior.distribution.has_atoms for prior in v.priors)):
         if variable.layout.name == element.quantity.name and element.cell in variable.cells:
             return Latent(variable, int(np.argmax(variable.cells == element.cell)))
     return None
@@ -55,9 +51,9 @@ def reach(low: float, high: float) -> tuple[float, float]:
     return low - _REACH * (high - low), high + _REACH * (high - low)
 
 
-def exact_posterior(graph: ModelGraph, latent: Latent, x: Floats) -> Curve | None:
+def exact_posterior(fit: Fit, latent: Latent, x: Floats) -> Curve | None:
     """Known if the element's factors read no other latent element, apart from predictions, which integrate to 1."""
-    return _normalised(latent, split_forward(graph, [latent.variable])[0].factors_of([latent.variable]), x)
+    return _normalised(latent, fit.without_predictions([latent.variable]).factors_of([latent.variable]), x)
 
 
 def exact_prior(graph: ModelGraph, latent: Latent, x: Floats) -> Curve | None:
@@ -76,26 +72,6 @@ def exact_prior(graph: ModelGraph, latent: Latent, x: Floats) -> Curve | None:
             logs = _evaluated(log_density, _row(prior.rows, row), over)
             return None if logs is None else Curve(x, np.exp(logs))
     return None
-
-
-def prior_draws(graph: ModelGraph, elements: Sequence[Element], seed: int) -> dict[str, Floats]:
-    """By name. There are none unless the whole prior can be drawn from, parents first, in little time."""
-    observed = {observation.span for observation in graph.observations}
-    factors = [factor for factor in graph.factors if factor.owner or factor.span not in observed]
-    undrawable = split_forward(dataclasses.replace(graph, factors=factors), ())[0].variables
-    size = sum(variable.size for variable in graph.variables)
-    outputs = [
-        output_part(output, wanted)
-        for output in graph.outputs
-        if (wanted := np.isin(output.cells, [e.cell for e in elements if e.quantity.name == output.layout.name])).any()
-    ]
-    work = size + sum(_terms(output.value) for output in outputs)
-    count = min(_MOST_PRIOR_DRAWS, _MOST_SIMULATED // max(work, 1))
-    if undrawable or not outputs or count < _FEWEST_PRIOR_DRAWS:
-        return {}
-    outputs = [output._replace(value=ex.without_checks(output.value)) for output in outputs]
-    drawn = replay({}, (1, count), outputs, lambda kernel: emit_prior_draws(kernel, graph.variables), seed)
-    return {name: each.draws[0, :, place] for each in drawn for place, name in enumerate(each.names())}
 
 
 def _normalised(latent: Latent, factors: Sequence[Factor], x: Floats) -> Curve | None:
@@ -124,15 +100,10 @@ def _normalised(latent: Latent, factors: Sequence[Factor], x: Floats) -> Curve |
 def _evaluated(log_density: Expr, row: dict[Expr, int], over: Expr) -> Floats | None:
     """Unless it depends on a variable, or would take too long."""
     log_density = ex.substitute(ex.without_checks(log_density), {index: ex.const(at) for index, at in row.items()})
-    if log_density.inputs or _terms(log_density) > _MOST_TERMS:
+    if log_density.inputs or terms(log_density) > _MOST_TERMS:
         return None
     logs = ex.evaluate(log_density, [over])
     return np.where(np.isnan(logs), -np.inf, logs)
-
-
-def _terms(expr: Expr) -> int:
-    """About how many values its largest part has."""
-    return max(math.prod(sizes(leaf for leaf in part.free if leaf.op is Op.INDEX)) for part in ex.walk(expr))
 
 
 def _row(over: Sequence[Expr], flat: int) -> dict[Expr, int]:

@@ -32,10 +32,11 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
     for number, element in enumerate(elements):
         if latent := densities.latent_of(graph, element):
             x = densities.points(latent, *edges[number][[0, -1]])
-            exact[number] = densities.exact_posterior(graph, latent, x)
+            exact[number] = densities.exact_posterior(result.fit, latent, x)
             priors[number] = densities.exact_prior(graph, latent, x) if has_likelihood else None
     unknown = [element for element, prior in zip(elements, priors, strict=True) if has_likelihood and not prior]
-    simulated = densities.prior_draws(graph, unknown, result.seed)
+    cells = {e.quantity.name: [other.cell for other in unknown if other.of is e.of] for e in unknown}
+    simulated = {name: q.draws[0, :, n] for q in result.fit.prior_of(cells) for n, name in enumerate(q.names())}
 
     if count == 1:
         every = panels.grid(figure, 1, 1, 3.0)
