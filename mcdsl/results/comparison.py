@@ -125,7 +125,7 @@ def compare(results: Mapping[str, Result]) -> Comparison:
     if len(results) < 2:
         raise ModelError("a comparison needs at least two models")
     results = {str(name): result for name, result in results.items()}
-    models, evidence, notes = paired(results), _evidence(results), []
+    models, evidence, notes = paired(results), {} if _obstacle_to_evidence(results) else _evidence(results), []
     problems = [f"{name} has not converged: {each.problems[0]}" for name, each in results.items() if each.problems]
     warnings = [f"{name}: {warning}" for name, each in results.items() for warning in each.warnings]
     if len({tuple(each.is_discrete) for each in models.values()}) > 1:
@@ -133,11 +133,11 @@ def compare(results: Mapping[str, Result]) -> Comparison:
             "one model gives the values probabilities and another gives them densities, "
             "which are comparable only where the density changes little over one unit"
         )
+    warnings += [f"{name}: what `factor` adds is not scored" for name, each in results.items() if _has_factor(each)]
     loo = {}
     if obstacle := _obstacle_to_loo(models):
         if not evidence:
-            inexact = next(name for name, each in results.items() if each.log_evidence is None)
-            raise ModelError(f"cannot compare these models: {obstacle}, and the evidence of '{inexact}' is not known")
+            raise ModelError(f"cannot compare these models: {obstacle}, and {_obstacle_to_evidence(results)}")
         notes.append(f"Only the evidence is used: {obstacle}.")
     else:
         loo = {name: _estimate(name, each) for name, each in models.items()}
@@ -155,12 +155,28 @@ def _total(pointwise: Floats) -> tuple[float, float]:
 
 
 def _evidence(results: Mapping[str, Result]) -> dict[str, Evidence]:
-    known = {}
-    for name, result in results.items():
-        if (log := result.log_evidence) is None:
-            return {}
-        known[name] = Evidence(log, max(abs(end - log) for end in result.log_evidence_bounds or [log]))
+    known = {
+        name: Evidence(log, max(abs(end - log) for end in result.log_evidence_bounds or [log]))
+        for name, result in results.items()
+        if (log := result.log_evidence) is not None
+    }
     return dict(sorted(known.items(), key=lambda item: -item[1].log))
+
+
+def _has_factor(result: Result) -> bool:
+    return any(factor.subject is None and factor.requirement is None for factor in result.fit.graph.factors)
+
+
+def _obstacle_to_evidence(results: Mapping[str, Result]) -> str:
+    """An arbitrary constant in a density goes straight into a Bayes factor."""
+    for name, result in results.items():
+        graph = result.fit.graph
+        if result.log_evidence is None:
+            return f"the evidence of '{name}' is not known"
+        is_proper = all(prior.distribution.normalised for variable in graph.variables for prior in variable.priors)
+        if not is_proper or _has_factor(result) or any(each.distribution.names_itself for each in graph.observations):
+            return f"the evidence of '{name}' is no probability of the data, as its density may not integrate to 1"
+    return ""
 
 
 def _obstacle_to_loo(models: Mapping[str, Observed]) -> str:

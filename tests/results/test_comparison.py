@@ -144,3 +144,10 @@ def test_many_rows_use_fewer_draws(level, slope, monkeypatch):
     monkeypatch.setattr(leave_one_out, "_MOST_VALUES", 3900)
     with pytest.raises(ModelError, match="at most 39 observations"):
         compare({"level": level, "slope": slope})
+
+
+@pytest.mark.parametrize("prior", ["p ~ Density(100) in [0, 1]", "p ~ Flat() in [0, 0.5]", "p ~ Beta(1, 1); factor 5"])
+def test_an_arbitrary_constant_gives_no_bayes_factor(prior):
+    plain, scaled = (run(f"{each}; h ~ Binomial(10, p)", h=6) for each in ("p ~ Beta(1, 1)", prior))
+    with pytest.raises(ModelError, match="'scaled' is no probability of the data"):
+        compare({"plain": plain, "scaled": scaled})
