@@ -12,7 +12,6 @@ from mcdsl.errors import display_width
 
 # Control codes, line separators, marks that reverse the writing direction, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_ELLIPSIS = "..."
 
 
 class Colour(IntEnum):
@@ -55,12 +54,12 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def shortened(text: str, width: int) -> str:
+def shortened(text: str, width: int, ellipsis: str = "...") -> str:
     """`text` without as much of its middle as it must lose, since names and labels differ mostly at their ends."""
     if display_width(text) <= width:
         return text
-    kept = min(len(text), width - len(_ELLIPSIS))
-    while display_width(short := text[: kept - kept // 2] + _ELLIPSIS + text[len(text) - kept // 2 :]) > width:
+    kept = min(len(text), width - len(ellipsis))
+    while display_width(short := text[: kept - kept // 2] + ellipsis + text[len(text) - kept // 2 :]) > width:
         kept -= 1
     return short
 

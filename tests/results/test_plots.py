@@ -177,6 +177,35 @@ def test_the_default_suits_the_model():
     assert {name: plots.suited(example(name))[0] for name in defaults} == defaults
 
 
+@pytest.mark.parametrize(
+    ("model", "kinds"),
+    [
+        ("chain c { states = 1:30; for n in 1:30 { n -> 1: 1 } }", ["evolution"]),
+        (
+            "p ~ Beta(2, 2); chain c { transition = [[p, 1 - p], [0.5, 0.5]]; initial = [1, 0]; steps = 5 }",
+            ["posterior", "evolution", "diagram", "graph"],
+        ),
+        ("p ~ Dirichlet([1, 1])", ["posterior", "graph"]),
+        ("r ~ Gamma(1, 1); t ~ Censored(Exponential(r), right=[0, 1]); observe t = [1, 2]", ["posterior", "graph"]),
+    ],
+)
+def test_the_kinds_that_suit_can_be_drawn(model, kinds):
+    result = run(model)
+    assert plots.suited(result) == kinds
+    for kind in kinds:
+        result.plot(kind)
+
+
+def test_only_plots_of_draws_warn_that_they_have_not_converged():
+    result = example("coin", sampler="mh", draws=20)
+    warns = [any("Not converged" in text for text in texts(result.plot(kind))) for kind in ("trace", "graph")]
+    assert warns == [True, False]
+
+
+def test_no_density_is_drawn_for_a_value_with_an_atom():
+    assert not curves(run("x ~ Censored(Normal(0, 1), upper=0)").plot().axes[0])
+
+
 def test_elements_that_failed_are_shown_first():
     draws = np.random.default_rng(1).normal(size=(4, 1000, 50))
     draws[0, :, 37] += 3

@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mcdsl.distributions import Structure
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.results import files
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from mcdsl.graph import Variable
+    from mcdsl.graph.chain_values import Chain
     from mcdsl.results.result import Result
 
 # The module and function of each kind. A function takes (figure, result, names), and sets the figure's size.
@@ -32,8 +35,10 @@ KINDS = {
     "diagram": ("chains", "draw_diagram"),
     "graph": ("model_graph", "draw"),
 }
+_CAUTION = "Not converged: the draws may not represent the posterior"
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_HISTOGRAMS, _LONGEST_AS_HISTOGRAMS = 12, 4
+MOST_CHAINS, MOST_NODES = 4, 60
 
 
 def suited(result: Result) -> list[str]:
@@ -48,17 +53,30 @@ def suited(result: Result) -> list[str]:
             "forest": not is_small,
             "posterior": True,
             "rejection": unknowns <= 2 and any(entry.sampler == "rejection" for entry in result.plan),
-            "contour": unknowns == 2 and not any(variable.discrete for variable in graph.variables),
+            "contour": unknowns == 2 and not any(map(why_no_surface, graph.variables)),
             "trace": is_stepped,
             "rank": is_stepped and result.chains > 1,
             "pair": result.divergences > 0 and sum(sizes) > 1,
-            "predictive": bool(graph.observations),
+            "predictive": bool(graph.observations) and all(each.distribution.drawable for each in graph.observations),
         }
         kinds = [kind for kind, is_wanted in wanted.items() if is_wanted]
-    if result.markov:
-        has_steps = any(report.path is not None for report in result.markov.values())
-        kinds += ["evolution", "diagram"] if has_steps else ["diagram", "evolution"]
-    return [*kinds, "graph"] if graph.variables or not kinds else kinds
+    if 0 < len(graph.chains) <= MOST_CHAINS:
+        has_steps = any(chain.initial is not None and chain.steps is not None for chain in graph.chains)
+        order = ["evolution", "diagram"] if has_steps else ["diagram", "evolution"]
+        kinds += [kind for kind in order if all(chain.size <= most_states(chain, kind) for chain in graph.chains)]
+    return kinds + ["graph"] * (0 < len({v.layout.name for v in graph.variables} | {*graph.observed}) <= MOST_NODES)
+
+
+def most_states(chain: Chain, kind: str) -> int:
+    return 20 if kind == "diagram" else 20_000 if chain.is_constant else 100
+
+
+def why_no_surface(variable: Variable) -> str | None:
+    if variable.discrete or any(prior.distribution.has_atoms for prior in variable.priors):
+        return "it is not continuous"
+    if variable.structure not in (Structure.NONE, Structure.ORDERED):
+        return "it is tied to the other elements of its array"
+    return None
 
 
 def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = ()) -> Figure:
@@ -66,9 +84,10 @@ def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = (
     from mcdsl.results.plots.canvas import Canvas
 
     check(kind)
-    module, function = KINDS[kind or suited(result)[0]]
+    kind = kind or [*suited(result), "evolution" if result.fit.graph.chains else "graph"][0]  # which says why not
+    module, function = KINDS[kind]
     draw = getattr(importlib.import_module(f"{__name__}.{module}"), function)
-    cautions = [] if result.converged else ["Not converged: the draws may not represent the posterior"]
+    cautions = [] if result.converged or kind == "graph" else [_CAUTION]
     with Canvas.drawing(cautions) as figure:
         draw(figure, result, [names] if isinstance(names, str) else list(names))
     return figure

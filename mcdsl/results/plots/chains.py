@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from mcdsl import expr as ex
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.markov import MarkovChain
-from mcdsl.results.plots import sketch, state_diagram, style
+from mcdsl.results.plots import MOST_CHAINS, most_states, sketch, state_diagram, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from mcdsl.results.quantity import Floats
     from mcdsl.results.result import Result
 
-_MOST_CHAINS, _MOST_LINES, _MOST_DRAWN = 4, 12, 20
-_MOST_STATES, _MOST_RANDOM_STATES = 20_000, 100
+_MOST_LINES, _MOST_DENSE = 12, 100
 _DRAWS, _TIMES = 100, 120
 _MOST_STEPS, _SETTLED = 512, 0.01  # where a block has no `steps`: until the total variation from the limit is this
 
@@ -40,7 +39,7 @@ class Course(NamedTuple):
 def draw_evolution(figure: Figure, result: Result, names: Sequence[str]) -> None:
     chains = _chosen(result, names)
     for chain in chains:
-        _limit(chain, _MOST_STATES if chain.is_constant else _MOST_RANDOM_STATES, "a plot of its evolution")
+        _limit(chain, most_states(chain, "evolution"), "a plot of its evolution")
     figure.set_size_inches(style.WIDTH, 1.2 + 2.8 * len(chains))
     cases = {chain: _cases(result, chain) for chain in chains}
     settled = {chain: _time_to_settle(*cases[chain][0]) for chain in chains if chain.steps is None}
@@ -53,7 +52,7 @@ def draw_evolution(figure: Figure, result: Result, names: Sequence[str]) -> None
 def draw_diagram(figure: Figure, result: Result, names: Sequence[str]) -> None:
     chains = _chosen(result, names)
     for chain in chains:
-        _limit(chain, _MOST_DRAWN, "a state diagram")
+        _limit(chain, most_states(chain, "diagram"), "a state diagram")
     axes, extremes, notes = figure.add_subplot(), list[complex](), list[str]()
     for chain in chains:
         values, own_notes = _arrows(result, chain)
@@ -75,8 +74,8 @@ def _chosen(result: Result, names: Sequence[str]) -> list[Chain]:
         if name not in chains:
             hint = did_you_mean(name, chains) or f"the first is '{next(iter(chains))}'"
             raise ModelError(f"cannot plot '{name}': it is not a chain", hint=hint)
-    if len(chosen := list(dict.fromkeys(names or chains))) > _MOST_CHAINS:
-        raise ModelError(f"a plot holds {_MOST_CHAINS} chains, not {len(chosen)}", hint="choose with --plot-vars")
+    if len(chosen := list(dict.fromkeys(names or chains))) > MOST_CHAINS:
+        raise ModelError(f"a plot holds {MOST_CHAINS} chains, not {len(chosen)}", hint="choose with --plot-vars")
     return [chains[name] for name in chosen]
 
 
@@ -115,7 +114,7 @@ def _course(cases: Sequence[tuple[MarkovChain, Floats]], end: float) -> Course:
 
 def _long_run(chain: MarkovChain, start: Floats) -> Floats:
     endings = chain.absorption(start)
-    return np.asarray(endings @ chain.stationary_distributions(sparse=len(endings) > _MOST_RANDOM_STATES))
+    return np.asarray(endings @ chain.stationary_distributions(sparse=len(endings) > _MOST_DENSE))
 
 
 def _time_to_settle(chain: MarkovChain, start: Floats) -> float:

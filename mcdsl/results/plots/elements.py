@@ -95,11 +95,12 @@ def interval(element: Element) -> str:
     )
 
 
-def places_of(quantity: Quantity, name: str) -> Sequence[int]:
-    if name == quantity.name:
-        return range(len(quantity.cells))
-    known = quantity.names()
-    for spelling in (name, name.replace(", ", ",")):
-        if spelling in known:
-            return [known.index(spelling)]
+def matching(name: str, elements: Sequence[str]) -> list[int]:
+    """The places, among one array's elements, that the name of the array or of an element stands for."""
+    return [n for n, each in enumerate(elements) if "[" not in name or each in (name, name.replace(", ", ","))]
+
+
+def places_of(quantity: Quantity, name: str) -> list[int]:
+    if places := matching(name, known := quantity.names()):
+        return places
     raise ModelError(f"cannot plot '{name}': there is no such element", hint=f"the first is '{known[0]}'")

@@ -11,6 +11,7 @@ import numpy as np
 from mcdsl import expr as ex
 from mcdsl.distributions import Structure
 from mcdsl.errors import ModelError
+from mcdsl.results.plots import why_no_surface
 from mcdsl.results.plots.latent import Latent, midpoints, named, sweep, window
 
 if TYPE_CHECKING:
@@ -102,14 +103,6 @@ class Landscape:
         return x, y, heights / heights.max()
 
 
-def _why_not(variable: Variable) -> str | None:
-    if variable.discrete or any(prior.distribution.has_atoms for prior in variable.priors):
-        return "it is not continuous"
-    if variable.structure not in (Structure.NONE, Structure.ORDERED):
-        return "it is tied to the other elements of its array"
-    return None
-
-
 def _pair(result: Result, names: Sequence[str]) -> list[Latent]:
     """Unless they are named: two continuous elements, from the smallest arrays and the nearest to the data."""
     if names:
@@ -117,12 +110,12 @@ def _pair(result: Result, names: Sequence[str]) -> list[Latent]:
         if len(pair) != 2:
             raise ModelError(f"this plot takes two elements, but {len(pair):,} are named", hint="as in a,b[2]")
         for each in pair:
-            if reason := _why_not(each.variable):
+            if reason := why_no_surface(each.variable):
                 raise ModelError(f"cannot plot the density of '{each.name}': {reason}")
         return pair
     graph, informed = result.fit.graph, set(result.fit.without_predictions(()).variables)
     nearest = frozenset().union(*(factor.log_density.inputs for factor in graph.factors if factor.owner is None))
-    free = [variable for variable in graph.variables if not _why_not(variable)]
+    free = [variable for variable in graph.variables if not why_no_surface(variable)]
     free.sort(key=lambda v: (v not in informed, v.size, v.storage not in nearest, v.span.start))
     pair = [Latent(variable, place) for variable in free for place in range(min(variable.size, 2))][:2]
     if len(pair) < 2:

@@ -10,6 +10,8 @@ import numpy as np
 from mcdsl import expr as ex
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.naming import element_names
+from mcdsl.results.plots import histograms
+from mcdsl.results.plots.elements import matching
 
 if TYPE_CHECKING:
     from mcdsl.graph import Variable
@@ -45,16 +47,17 @@ def named(result: Result, names: Sequence[str]) -> list[Latent]:
     """The elements that these names of arrays or elements stand for, in order."""
     variables, found = result.fit.graph.variables, []
     for name in names:
-        array, own = name.partition("[")[0], []
-        for variable in (each for each in variables if each.layout.name == array):
-            spellings = element_names(array, variable.layout.shape, variable.cells, variable.layout.labels)
-            wanted = (name, name.replace(", ", ","))
-            own += [Latent(variable, n) for n, each in enumerate(spellings) if name == array or each in wanted]
+        array = name.partition("[")[0]
+        own = [Latent(v, n) for v in variables if v.layout.name == array for n in matching(name, _names(v))]
         if not own:
             hint = did_you_mean(array, {variable.layout.name for variable in variables} - {array})
             raise ModelError(f"cannot plot '{name}': it is not an unobserved random variable", hint=hint)
         found += own
     return list(dict.fromkeys(found))
+
+
+def _names(variable: Variable) -> list[str]:
+    return element_names(variable.layout.name, variable.layout.shape, variable.cells, variable.layout.labels)
 
 
 def sweep(result: Result) -> list[tuple[PlanEntry, Workings]]:
@@ -65,10 +68,8 @@ def sweep(result: Result) -> list[tuple[PlanEntry, Workings]]:
 
 def window(latent: Latent, draws: Floats, margin: float) -> tuple[float, float]:
     """The bulk of the draws with a margin, or as far as an end of the support that is near."""
-    (lower, upper), (low, first, third, high) = latent.bounds, np.quantile(draws, [0.001, 0.25, 0.75, 0.999])
-    if reach := 6 * (third - first):  # heavy tails would leave no room for the rest
-        low, high = max(low, first - reach), min(high, third + reach)
-    width = high - low or abs(high) or 1.0
+    (lower, upper), (low, high) = latent.bounds, histograms.window(draws)
+    width = high - low
     if upper - lower < 3 * width:
         return lower, upper
     near = (margin + 0.35) * width

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.patches import FancyBboxPatch
 
 from mcdsl.errors import ModelError, did_you_mean
-from mcdsl.results.plots import sketch, style
+from mcdsl.results.plots import MOST_NODES, sketch, style
 from mcdsl.results.plots.dependence import Node, Plate, Role, nodes_of
 from mcdsl.results.plots.layering import PADDING, Item, Layering, layers
 from mcdsl.results.plots.sketch import Curve, Shape
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
     from mcdsl.results.result import Result
 
-_MOST_NODES = 60
 _HEIGHT, _BETWEEN, _CAPTION = 0.46, 0.42, 0.12  # inches: of a node, between layers, and for a plate's label
 _DETAIL = style.SMALL - 1
 _BENDS = (0.0, *(sign * 0.12 * size for size in range(1, 12) for sign in (1, -1)))
@@ -92,9 +91,9 @@ def _chosen(nodes: dict[str, Node], names: Sequence[str]) -> dict[str, Node]:
     if names:
         near = {*names, *(parent for name in names for parent in nodes[name].parents)}
         nodes = {name: node for name, node in nodes.items() if name in near or set(names) & set(node.parents)}
-    if len(nodes) > _MOST_NODES:
+    if len(nodes) > MOST_NODES:
         hint = "--plot-vars chooses nodes to show with their neighbours"
-        raise ModelError(f"the graph has {len(nodes):,} nodes, and the limit for a plot is {_MOST_NODES}", hint=hint)
+        raise ModelError(f"the graph has {len(nodes):,} nodes, and the limit for a plot is {MOST_NODES}", hint=hint)
     return nodes
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from mcdsl.errors import display_width
-from mcdsl.results.layout import printable
+from mcdsl.results import layout
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#7A7A7A", "#000000")
@@ -53,11 +52,4 @@ def colour(number: int) -> str:
 
 
 def shortened(label: object, width: int = 28) -> str:
-    """On one line, and without its middle if it is too wide, since labels often differ only at one end."""
-    text = printable(str(label))
-    if display_width(text) <= width:
-        return text
-    kept = width - 1
-    while display_width(short := f"{text[: kept - kept // 2]}…{text[len(text) - kept // 2 :]}") > width:
-        kept -= 1
-    return short
+    return layout.shortened(layout.printable(str(label)), width, "…")
