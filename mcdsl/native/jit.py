@@ -79,8 +79,7 @@ class Library:
 
     def __init__(self, code: bytes, target: Target) -> None:
         with ExitStack() as resources:
-            machine = resources.enter_context(_machine(target))
-            empty = resources.enter_context(_parsed("", target, machine))
+            machine, empty = _parsed("", target, resources)
             self._engine = resources.enter_context(llvm.create_mcjit_compiler(empty, machine))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
@@ -124,23 +123,22 @@ def _compiler() -> tuple[object, ...]:
     return *own, llvmlite.__version__, llvm.llvm_version_info
 
 
-def _machine(target: Target) -> llvm.TargetMachine:
+def _parsed(text: str, target: Target, resources: ExitStack) -> tuple[llvm.TargetMachine, llvm.ModuleRef]:
+    """Not a generator, because one still open at exit would be closed after llvmlite has gone."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=1, jit=True)
-
-
-@contextmanager
-def _parsed(text: str, target: Target, machine: llvm.TargetMachine) -> Iterator[llvm.ModuleRef]:
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as parsed:
-        parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
-        parsed.verify()  # malformed IR would otherwise abort the process, or be miscompiled
-        yield parsed
+    architecture = llvm.Target.from_triple(target.triple)
+    machine = resources.enter_context(architecture.create_target_machine(target.cpu, target.features, opt=1, jit=True))
+    parsed = resources.enter_context(llvm.parse_assembly(text, resources.enter_context(llvm.create_context())))
+    parsed.triple, parsed.data_layout = target.triple, str(machine.target_data)
+    parsed.verify()  # malformed IR would otherwise abort the process, or be miscompiled
+    return machine, parsed
 
 
 @contextmanager
 def _optimised(source: _Source) -> Iterator[tuple[llvm.ModuleRef, llvm.TargetMachine]]:
-    with _machine(source.target) as machine, _parsed(source.text, source.target, machine) as parsed:
+    with ExitStack() as resources:
+        machine, parsed = _parsed(source.text, source.target, resources)
         for name in source.inlined:
             parsed.get_function(name).add_function_attribute("alwaysinline")
         _optimise(parsed, machine)
