@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,16 @@ _ROUNDS_NEAR_ORIGIN = 8
 
 
 def find_valid_state(
-    graph: ModelGraph, random: np.random.Generator, proposed: Values | None = None, fixed: Collection[Expr] = ()
+    graph: ModelGraph,
+    random: np.random.Generator,
+    proposed: Values | None = None,
+    fixed: Collection[Expr] = (),
+    is_valid: Callable[[Values], bool] | None = None,
 ) -> Values:
-    """Keep what is valid of `proposed`, where NaN means no proposal, and all of the storages in `fixed`."""
+    """Keep what is valid of `proposed`, where NaN means no proposal, and all of the storages in `fixed`.
+
+    `is_valid` is a quicker way to find that no row fails.
+    """
     state: Values = {}
     for variable in graph.variables:
         state[variable.storage] = np.array(
@@ -42,7 +49,8 @@ def find_valid_state(
     proofs: Proofs | None = None
     judged: set[Expr] = set()
     for attempt in range(_ROUNDS):
-        failures = [(factor, rows) for factor in graph.factors if (rows := _failing_rows(factor, state)).size]
+        suspects = [] if is_valid and is_valid(state) else graph.factors
+        failures = [(factor, rows) for factor in suspects if (rows := _failing_rows(factor, state)).size]
         if not failures:
             assert_identities(graph, state)
             return state

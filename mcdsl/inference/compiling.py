@@ -16,17 +16,25 @@ from mcdsl.inference.samplers import Choice
 from mcdsl.native import LANES, Kernel, Program, kernel, side_by_side
 
 _WIDEST_BLOCK = 1 << 14
+_LONGEST_SCAN_IN_NUMPY = 300
 
 
 def compile_plan(
     plan: Plan, reported: Trace, unreported: Trace, statistics: Trace, relabelling: Relabelling
 ) -> Program:
-    """Kernels "advance", which runs whole iterations, and "draw_prior", which proposes a start."""
+    """Kernels "advance", which runs whole iterations, and "draw_prior", which proposes a start.
+
+    There is also "log_density" to test starts with, if NumPy would be slow at that.
+    """
     program = Program()
     _Advance(program, plan, [reported, statistics, unreported], relabelling).emit()
     if not plan.is_independent:
         with kernel(program, "draw_prior") as k:
             emit_prior_draws(k, plan.target.graph.variables)
+        density = ex.without_checks(plan.target.graph.log_density)
+        if any(part.op is ex.Op.SCAN and part.args[1].size > _LONGEST_SCAN_IN_NUMPY for part in ex.walk(density)):
+            with kernel(program, "log_density") as k:
+                k.returns(density)
     program.compile()
     return program
 

@@ -21,7 +21,7 @@ from mcdsl.inference.registry import Registry
 from mcdsl.inference.samplers import Choice, Declined, Kind, LogMass, Sampler, Target
 from mcdsl.transforms.duplicates import merge_duplicates
 from mcdsl.transforms.sufficient import reduce_squares
-from mcdsl.transforms.unconstrain import Freed, unconstrain
+from mcdsl.transforms.unconstrain import Freed, in_coordinates, unconstrain
 
 
 class Style(Enum):
@@ -42,8 +42,12 @@ class Plan:
 
     def start(self, given: Values) -> Values:
         """The part of a user's start that the steps use."""
-        start = _in_coordinates(given, self.freed)
+        start = in_coordinates(given, self.freed)
         return {v.storage: start[v.storage] for v in self.target.graph.variables if v.storage in start}
+
+    def in_users_terms(self, state: Values) -> Values:
+        """A state of the steps' variables, with the originals of those that are in free coordinates."""
+        return state | {f.original.storage: ex.evaluate(f.element, f.original.indices, state) for f in self.freed}
 
     @property
     def is_independent(self) -> bool:
@@ -121,8 +125,7 @@ def make_plan(
                 for variable in tied.variables:
                     freed.append(Freed(variable))
                     graph = unconstrain(graph, freed[-1])
-                count, target = target.eliminated, Target(graph, _in_coordinates(start, freed), requested, may_try)
-                target.eliminated = count
+                target = target.in_coordinates(graph, freed[-len(tied.variables) :])
 
     try:
         covering, eliminated = cover(graph if general else sampled)
@@ -141,12 +144,6 @@ def make_plan(
                 hint=f"add --sampler {key.partition('.')[0]}",
             )
     return Plan(covering.target, choices, eliminated, forward, covering.declined, covering.freed, reductions + mergers)
-
-
-def _in_coordinates(start: Values, freed: Sequence[Freed]) -> Values:
-    for each in freed:
-        start = each.start(start)
-    return start
 
 
 def _parse_requests(

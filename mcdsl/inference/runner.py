@@ -156,7 +156,7 @@ class Run:
             self._path = Path(self._plan, self.chains) if settings.save_warmup else None
             needed = self._survey()
             if self._findings or self.chains.interrupted and self._plan.is_tentative:
-                self._left_behind += states_of(self._graph, self.chains)
+                self._left_behind += map(self._plan.in_users_terms, states_of(self._plan.target.graph, self.chains))
                 return [], assess([])
             self._warm_up(needed if settings.warmup is None else settings.warmup)
         goal = settings.draws or FEWEST_DRAWS
@@ -222,7 +222,7 @@ class Run:
         outputs = [output for trace in (self._reported, self._unreported) for output, _ in trace.columns]
         draws = list(zip(outputs, quantities, strict=True))
         judge = functools.partial(missed_modes, graph, draws, states_of(graph, self.chains))
-        problems = judge([plan.start(state) for state in self._left_behind])
+        problems = judge([state for state in map(plan.start, self._left_behind) if len(state) == len(graph.variables)])
         if not (problems or any(self._starts) or self._must_stop()) and may_hide_modes(self._graph, quantities):
             problems = scout(plan, self.chains, self._settings.seed, self._settings.deadline, judge)
         self.seconds["warm-up"] += time.perf_counter() - started

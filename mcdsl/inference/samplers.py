@@ -18,6 +18,7 @@ from mcdsl.expr import Expr
 from mcdsl.graph import Factor, ModelGraph, Proofs, Values, Variable
 from mcdsl.native import Kernel, Machine
 from mcdsl.results.fit import Trials
+from mcdsl.transforms.unconstrain import Freed, in_coordinates
 
 
 class Target:
@@ -51,6 +52,16 @@ class Target:
         other = Target(graph, self._start, self.requested, self.may_try)
         other.probe = self.probe
         other.eliminated = self.eliminated + sum(v.size for v in self.graph.variables if v not in graph.variables)
+        return other
+
+    def in_coordinates(self, graph: ModelGraph, freed: Sequence[Freed]) -> Target:
+        """The view of a graph in which these variables have been given free coordinates."""
+        other = Target(graph, in_coordinates(self._start, freed), self.requested, self.may_try)
+        other.eliminated = self.eliminated
+        if self.eliminated:  # NumPy is slow to search through a marginal density
+            probe = in_coordinates(self.probe, freed)
+            if all(np.isfinite(probe[each.free.storage]).all() for each in freed):
+                other.probe = probe
         return other
 
     def gaussian_blocks(self, variables: Sequence[Variable]) -> Iterator[GaussianBlock | Declined]:

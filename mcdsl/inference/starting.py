@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -46,8 +47,14 @@ def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Valu
         draws.append({variable.storage: machine[variable.storage].copy() for variable in graph.variables})
     machine.failures()  # these draws are no part of the posterior
     proposed = {variable.storage: _tamed(variable, draws) for variable in graph.variables}
+
+    def is_valid(state: Values) -> bool:
+        for storage, values in state.items():
+            machine[storage][...] = values
+        return "log_density" in machine.program.module.functions and math.isfinite(machine.call("log_density"))
+
     try:
-        state = find_valid_state(graph, machine.random, proposed | chosen, chosen)
+        state = find_valid_state(graph, machine.random, proposed | chosen, chosen, is_valid)
     except ModelError:  # the probe shows that there are valid states, though they may be hard to find
         state = find_valid_state(graph, machine.random, probe | chosen, chosen)
     for variable in graph.variables:

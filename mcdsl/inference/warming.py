@@ -63,14 +63,12 @@ class Path:
         self._states[machine].append({v.storage: machine[v.storage].copy() for v in self._plan.target.graph.variables})
 
     def quantities(self) -> list[Quantity]:
-        length, freed = min(map(len, self._states.values())), {each.free: each for each in self._plan.freed}
+        length, freed = min(map(len, self._states.values())), {each.free: each.original for each in self._plan.freed}
+        paths = [list(map(self._plan.in_users_terms, path[:length])) for path in self._states.values()]
         quantities = []
         for variable in self._plan.target.graph.variables:
-            own = freed[variable].original if variable in freed else variable
-            element = freed[variable].element if variable in freed else variable.element
-            draws = [
-                [ex.evaluate(element, own.indices, s).ravel() for s in path[:length]] for path in self._states.values()
-            ]
+            own = freed.get(variable, variable)
+            draws = [[state[own.storage].ravel() for state in path] for path in paths]
             name, shape, labels, known, _ = own.layout
             quantities.append(Quantity(name, np.array(draws), shape, own.cells, labels, own.discrete, fixed=known))
         return quantities

@@ -82,6 +82,12 @@ class Freed:
         return ex.transform(expr, replace)
 
 
+def in_coordinates(state: Values, freed: Sequence[Freed]) -> Values:
+    for each in freed:
+        state = each.start(state)
+    return state
+
+
 def can_free(variable: Variable) -> bool:
     shapes = {prior.value.shape for prior in variable.priors if isinstance(prior.value, Tensor)}
     return variable.structure in CHARTS and len(shapes) == 1 and not (variable.discrete and (1,) in shapes)

@@ -19,7 +19,7 @@ from mcdsl_mh.climbing import Peak, climb
 from mcdsl_mh.proposal import COMPONENTS, HEAVIEST_TAIL, Proposal, Sample, fit
 
 _MOST_DIMENSIONS, _ALWAYS_TRIED = 50, 12
-_ROWS_FOR_EACH_DIMENSION = 100  # past a few dimensions, only a nearly normal posterior can be covered
+_ROWS_FOR_EACH_DIMENSION = 10  # past a few dimensions, only a nearly normal posterior can be covered
 _NEGLIGIBLE = 9.0  # a mode with this much less log mass
 _LONGEST_AUTOCORRELATION = 12.0  # steps; NUTS is as quick, and safer
 _LARGEST_SHARE = 0.01  # of all the weight, for one proposal
@@ -67,7 +67,10 @@ class Independent(Step):
     def survey(self, machine: Machine) -> int:
         start = self._batches.position(machine)
         with np.errstate(all="ignore"):
-            peak = self._peaks[machine] = climb(functools.partial(self._batches.at, machine), start)
+            peak = climb(heights := functools.partial(self._batches.at, machine), start)
+            if not peak.is_reached:  # a draw of the prior may be lost on a plateau
+                peak = max(peak, climb(heights, machine.random.uniform(-2, 2, len(start))), key=lambda end: end.height)
+        self._peaks[machine] = peak
         self._batches.move_to(machine, peak.position if peak.is_reached else start)
         machine.failures()  # the points tried are no part of the posterior
         return self.warmup
