@@ -89,7 +89,12 @@ class Model:
         # Passes over an expression recurse, on Python's own frames and not on the C stack.
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_FOR_EACH_LEVEL * DEEPEST_EXPRESSION))
         wanted = [array_name(name) for name in listed(only)]
-        graph = build_graph(self._program, self._entries(data), settings, _kept(keep, only), prior)
+        program, entries = self._program, self._entries(data)
+        if prior:
+            from mcdsl.prediction.rebuilding import for_the_prior
+
+            program, entries = for_the_prior(program.span.source, entries)
+        graph = build_graph(program, entries, settings, _kept(keep, only), prior)
         graph.warnings += installed().broken
         if wanted:
             graph.values = {name: value for name, value in graph.values.items() if name in wanted}

@@ -273,8 +273,8 @@ def side_by_side(
 ) -> Callable[[Kernel, Operand], Expr] | None:
     """A subroutine `call(k, count)` that runs `body(k, lane)` for `count` lanes in SIMD; None if they could part.
 
-    `count` is a multiple of `lanes`. A state that the body writes, other than at `lane`, has a copy for each lane, which
-    the body must set before it reads it. The `kept` ones have copies too, and end with the values of one lane.
+    `count` is a multiple of `lanes`. A state that the body writes, other than at `lane`, has a copy for each lane,
+    which it must set before it reads it. The `kept` ones have copies too, and end with the values of one lane.
     """
     functions, slots, count = dict(program.module.functions), dict(program.slots), ex.local(Type.INT)
 

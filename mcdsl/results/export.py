@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Collection, Iterator
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
 _CSV_BLOCK_VALUES = 1 << 15
+_MOST_RUNS = 16
 _ROW_GROUP_VALUES = 1 << 22
 # Parquet's footer, which is held in memory, has an entry for each column of each row group.
 _FEWEST_GROUP_ROWS = 1000
@@ -84,8 +86,17 @@ def _csv_rows(rows: Floats) -> bytes:
     """Rows in the shortest digits that read back exactly. orjson finds those some twenty times faster than `repr`."""
     import orjson
 
-    nested = orjson.dumps(rows, option=orjson.OPT_SERIALIZE_NUMPY)
-    text = (nested[2:-1] + b",[").replace(b"],[", b"\n").replace(b".0,", b",").replace(b".0\n", b"\n")
+    # Columns of whole numbers go as integers, which is several times quicker than taking ".0" off afterwards.
+    is_whole = (rows == np.rint(rows)) & (np.abs(rows) < 2**53)
+    as_integers = is_whole.all(axis=0)
+    if np.count_nonzero(np.diff(as_integers)) >= _MOST_RUNS:
+        as_integers[:] = False
+    edges = [0, *np.flatnonzero(np.diff(as_integers)) + 1, len(as_integers)]
+    runs = (rows[:, a:b].astype(np.int64 if as_integers[a] else float, order="C") for a, b in itertools.pairwise(edges))
+    parts = [orjson.dumps(run, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[") for run in runs]
+    text = b"\n".join(map(b",".join, zip(*parts, strict=True))) + b"\n"
+    if (is_whole & ~as_integers).any() or np.abs(rows).max() >= 2**53:
+        text = text.replace(b".0,", b",").replace(b".0\n", b"\n")
     non_finite = rows[~np.isfinite(rows)]
     if len(non_finite):
         spellings = np.select([non_finite > 0, non_finite < 0], [b"inf", b"-inf"], b"NaN")
