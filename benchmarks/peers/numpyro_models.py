@@ -8,7 +8,7 @@ from numpyro import deterministic, factor
 from numpyro import distributions as d
 
 # From random starts, chains on these can stay in a minor mode.
-STARTS = {"hmm": {"level": [-2.0, 0.0, 2.0]}, "mixture": {"mu": [-1.0, 1.0]}}
+STARTS = {"hmm": {"level": [-3.0, 0.0, 3.0]}, "mixture": {"mu": [-1.0, 1.0]}}
 
 
 def _draw(name, distribution, *shape):
@@ -19,9 +19,9 @@ def _observe(distribution, values):
     numpyro.sample("observed", distribution, obs=values)
 
 
-def _ordered_normal(name, sd, size):
+def _ordered_normal(name, mean, sd, size):
     values = _draw(name, d.ImproperUniform(d.constraints.ordered_vector, (), (size,)))
-    factor(f"{name}_prior", d.Normal(0, sd).log_prob(values).sum())
+    factor(f"{name}_prior", d.Normal(mean, sd).log_prob(values).sum())
     return values
 
 
@@ -76,7 +76,7 @@ def wells(data):
 
 
 def mixture(data):
-    theta, mu, sigma = _draw("theta", d.Beta(5, 5)), _ordered_normal("mu", 2, 2), _draw("sigma", d.HalfNormal(2), 2)
+    theta, mu, sigma = _draw("theta", d.Beta(5, 5)), _ordered_normal("mu", 0, 2, 2), _draw("sigma", d.HalfNormal(2), 2)
     parts = [jnp.log(share) + d.Normal(mu[k], sigma[k]).log_prob(data.y) for k, share in enumerate([theta, 1 - theta])]
     factor("y", jnp.logaddexp(*parts).sum())
 
@@ -96,7 +96,9 @@ def logistic_large(data):
 
 def hmm(data):
     moves = _draw("P", d.Dirichlet(np.ones(3)), 3)
-    emission = d.Normal(_ordered_normal("level", 5, 3), _draw("spread", d.LogNormal(0, 0.5), 3))
+    emission = d.Normal(
+        _ordered_normal("level", np.array([-3.0, 0.0, 3.0]), 1, 3), _draw("spread", d.LogNormal(0, 0.5), 3)
+    )
     log_densities = emission.log_prob(data.y[:, None])
     peaks = jax.lax.stop_gradient(log_densities.max(axis=1, keepdims=True))
 
@@ -159,7 +161,7 @@ def varying_slopes(data):
 
 def ordinal(data):
     # Only the two cuts beside each answer are needed. The outer ones stand for infinities.
-    edges = jnp.pad(_ordered_normal("cuts", 3, 4), 1, constant_values=(-1e3, 1e3))
+    edges = jnp.pad(_ordered_normal("cuts", 0, 3, 4), 1, constant_values=(-1e3, 1e3))
     eta = jnp.dot(data.X, _draw("b", d.Normal(0, 2), data.K))
     factor("y", jnp.log(jax.nn.sigmoid(edges[data.y] - eta) - jax.nn.sigmoid(edges[data.y - 1] - eta)).sum())
 

@@ -6,8 +6,8 @@ import pytensor
 import pytensor.tensor as pt
 
 
-def _ordered_normal(name, sd, start):
-    return pm.Normal(name, 0, sd, shape=len(start), transform=pm.distributions.transforms.ordered, initval=start)
+def _ordered_normal(name, mean, sd, start):
+    return pm.Normal(name, mean, sd, shape=len(start), transform=pm.distributions.transforms.ordered, initval=start)
 
 
 def _autoregression(first, inputs, weight):
@@ -42,8 +42,10 @@ def rats(data):
         mean, precision = pm.Normal(f"mu_{name}", 0, 1000, initval=start), pm.Gamma(f"tau_{name}", 0.001, 0.001)
         return pm.Normal(name, mean, tau=precision, shape=data.N)[:, None]
 
-    lines = effects("alpha", data.y.mean()) + effects("beta", 0.0) * (data.x - data.xbar)
-    pm.Normal("y", lines, tau=pm.Gamma("tau_y", 0.001, 0.001), observed=data.y)
+    # From the default starts, chains may still be on their way when warm-up ends.
+    slope, level = np.polyfit(data.x - data.xbar, data.y.mean(axis=0), 1)
+    lines = effects("alpha", level) + effects("beta", slope) * (data.x - data.xbar)
+    pm.Normal("y", lines, tau=pm.Gamma("tau_y", 0.001, 0.001, initval=1 / data.y.var()), observed=data.y)
 
 
 def eight_schools(data):
@@ -67,7 +69,7 @@ def wells(data):
 
 
 def mixture(data):
-    theta, mu = pm.Beta("theta", 5, 5), _ordered_normal("mu", 2, [-1.0, 1.0])
+    theta, mu = pm.Beta("theta", 5, 5), _ordered_normal("mu", 0, 2, [-1.0, 1.0])
     pm.NormalMixture("y", pt.stack([theta, 1 - theta]), mu, pm.HalfNormal("sigma", 2, shape=2), observed=data.y)
 
 
@@ -84,7 +86,8 @@ def logistic_large(data):
 
 def hmm(data):
     moves = pm.Dirichlet("P", np.ones((3, 3)))
-    emission = pm.Normal.dist(_ordered_normal("level", 5, [-2.0, 0.0, 2.0]), pm.LogNormal("spread", 0, 0.5, shape=3))
+    level = _ordered_normal("level", [-3, 0, 3], 1, [-3.0, 0.0, 3.0])
+    emission = pm.Normal.dist(level, pm.LogNormal("spread", 0, 0.5, shape=3))
     log_densities = pm.logp(emission, data.y[:, None])
     peaks = log_densities.max(axis=1, keepdims=True)
 
@@ -146,7 +149,7 @@ def varying_slopes(data):
 
 def ordinal(data):
     # Only the two cuts beside each answer are needed. The outer ones stand for infinities.
-    edges = pt.concatenate([[-1e3], _ordered_normal("cuts", 3, [-1.5, -0.5, 0.5, 1.5]), [1e3]])
+    edges = pt.concatenate([[-1e3], _ordered_normal("cuts", 0, 3, [-1.5, -0.5, 0.5, 1.5]), [1e3]])
     eta = data.X @ pm.Normal("b", 0, 2, shape=data.K)
     pm.Potential("y", pt.log(pt.sigmoid(edges[data.y] - eta) - pt.sigmoid(edges[data.y - 1] - eta)).sum())
 

@@ -1,7 +1,8 @@
-"""nutpie on a PyMC model, through Numba, with its own default length of warm-up."""
+"""nutpie on a PyMC model, with its own default length of warm-up."""
 
 import contextlib
 import functools
+import sys
 import time
 
 import nutpie
@@ -9,12 +10,16 @@ import pymc
 import pymc_models
 from serving import chosen_model, serve
 
+# PyTensor's loops are slow in Numba, both to compile and to run.
+THROUGH_JAX = ("hmm", "volatility")
+
 
 @functools.cache
 def compiled():
     with pymc.Model() as model:
         chosen_model(pymc_models)()
-    return nutpie.compile_pymc_model(model)
+    options = {"backend": "jax", "gradient_backend": "jax"} if sys.argv[1] in THROUGH_JAX else {}
+    return nutpie.compile_pymc_model(model, **options)
 
 
 def has_finished(sampler):

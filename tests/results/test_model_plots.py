@@ -89,14 +89,16 @@ def test_kept_draws_get_no_corners_as_they_may_be_thinned():
     assert np.array_equal(land.path, land.draws)
 
 
-def test_a_slice_holds_the_others_at_their_medians_and_ignores_predictions():
+def test_a_slice_holds_the_others_at_one_draw_and_ignores_predictions():
     text = "a ~ Normal(0, 1); b ~ Normal(0, 2); c ~ Normal(0, 1); y ~ Normal(a + b + c, 1); observe y = 1\n"
     result = run(text + "next ~ Normal(a, 0.1)", chains=1, draws=501)
     land = Landscape(result, [])
     x, y = np.meshgrid(land.x, land.y)
-    expected = stats.norm.pdf(x) * stats.norm.pdf(y, 0, 2) * stats.norm.pdf(1, x + y + np.median(result["c"]))
+    (held,) = (value for storage, value in land.held.items() if storage.attr == "c")
+    assert held in result["c"]
+    expected = stats.norm.pdf(x) * stats.norm.pdf(y, 0, 2) * stats.norm.pdf(1, x + y + held)
     assert land.posterior == pytest.approx(relative(expected))
-    assert "other unknown at its posterior median" in plots.plot(result, "contour").get_suptitle()
+    assert "other unknown at one central draw" in plots.plot(result, "contour").get_suptitle()
 
 
 @pytest.mark.parametrize("proposal", [None, "Uniform(0, 1)", "Normal(0.5, 0.5)"])

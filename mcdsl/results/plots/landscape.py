@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcdsl import expr as ex
-from mcdsl.distributions import Structure
 from mcdsl.errors import ModelError
 from mcdsl.results.plots import why_no_surface
 from mcdsl.results.plots.latent import Latent, midpoints, named, sweep, window
 
 if TYPE_CHECKING:
-    from mcdsl.graph import Variable
     from mcdsl.results.quantity import Floats
     from mcdsl.results.result import Result
 
@@ -63,13 +61,16 @@ class Landscape:
         work = _operations(prior + likelihood) + 20 * sum(variable.size for variable in read)
         side = int(np.clip(math.sqrt(_MOST_OPERATIONS / work), _FEWEST_POINTS, _MOST_POINTS))
         self.x, self.y = (midpoints(*ends, side) for ends in self.windows)
-        points = {v.storage: np.repeat(_median(v, states[v.storage])[None], side**2, axis=0) for v in read}
+        # The others' medians are less spread than any draw of them, which would pull a scale's slice off its draws.
+        central = np.square(self.draws.argsort(axis=0).argsort(axis=0) - len(self.draws) / 2).sum(axis=1).argmin()
+        self.held = {v.storage: states[v.storage].reshape(-1, *v.storage.shape)[central] for v in read}
+        points = {storage: np.repeat(values[None], side**2, axis=0) for storage, values in self.held.items()}
         for each, values in zip(self.pair, np.meshgrid(self.x, self.y), strict=True):
             points[each.variable.storage].reshape(side**2, -1)[:, each.place] = values.ravel()
         logs = [own.reshape(side, side) for own in result.fit.evaluate([prior, likelihood], points)]
         log_prior, log_likelihood = (np.where(own < np.inf, own, -np.inf) for own in logs)
         if not np.isfinite(log_prior + log_likelihood).any():
-            raise ModelError("cannot plot these two: the density is zero with the others at their posterior medians")
+            raise ModelError("cannot plot these two: the density is zero with the others held fixed")
         self.prior, self.likelihood = _relative(log_prior), _relative(log_likelihood)
         self.posterior = _relative(log_prior + log_likelihood)
 
@@ -156,15 +157,6 @@ def _window(latent: Latent, draws: Floats, start: float) -> tuple[float, float]:
 def _operations(value: ex.Expr) -> int:
     moving = (part for part in ex.walk([value], lambda part: not part.is_constant) if not part.is_constant)
     return sum(math.prod(leaf.size for leaf in part.free if leaf.op is ex.Op.INDEX) for part in moving)
-
-
-def _median(variable: Variable, draws: Floats) -> Floats:
-    """Always a value that was drawn, so that a whole number stays one. A simplex is scaled back to a sum of 1."""
-    median = np.asarray(np.quantile(draws, 0.5, axis=(0, 1), method="lower"))
-    if variable.structure is Structure.SIMPLEX:
-        for events in map(variable.events, variable.priors):
-            median.flat[events] /= median.flat[events].sum(axis=-1, keepdims=True)
-    return median
 
 
 def _relative(logs: Floats) -> Floats:

@@ -52,8 +52,8 @@ def _draw(figure: Figure, land: Landscape, is_solid: bool) -> None:
     levels = ", ".join(f"{level:.0%}" for level in _LEVELS)
     lines = [f"{'Heights are relative to' if is_solid else f'Contours are at {levels} of'} each panel's highest point."]
     if land.others:
-        held = f"{land.others:,} unknowns at their posterior medians"
-        held = "unknown at its posterior median" if land.others == 1 else held
+        held = f"{land.others:,} unknowns at one central draw"
+        held = "unknown at one central draw" if land.others == 1 else held
         lines.append(f"Slices hold the other {held}. The draws do not, so their density may differ.")
     figure.suptitle("\n".join(lines), fontsize=style.SMALL, color=style.MUTED)
 
