@@ -17,7 +17,7 @@ def _pumps(random: np.random.Generator, scale: int) -> Data:
 
 def _rats(random: np.random.Generator, scale: int) -> Data:
     animals, days = 30 * scale, np.arange(8.0, 37.0, 7.0)
-    lines = random.normal(240, 14, (animals, 1)) + random.normal(6, 0.5, (animals, 1)) * (days - days.mean())
+    lines = random.normal(240, 14, (animals, 1)) + random.normal(6, 0.7, (animals, 1)) * (days - days.mean())
     return {"N": animals, "T": len(days), "x": days, "xbar": days.mean(), "y": random.normal(lines, 6)}
 
 

@@ -191,6 +191,9 @@ def main() -> None:
             for case in chosen_cases(group, arguments):
                 method = f"draws={arguments.draws} seconds={arguments.seconds} seed={arguments.seed}"
                 own = kept.setdefault(f"{case.suite or case.label} {method}", {})
+                for tool, old in list(own.items()):
+                    if not old["moments"] and old["seconds"] < arguments.limit:  # it now has longer to finish
+                        del own[tool]
                 tools = ["mcdsl", *(peer for peer in peers if peer != "jags" or case.name in _BEST_IN_JAGS)]
                 wanted = [tool for tool in tools if tool not in own or tool in arguments.again]
                 for tool, new in race.scores(case, wanted) if wanted else ():

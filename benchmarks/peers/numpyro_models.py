@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from jax.scipy.special import gammaln
 from numpyro import deterministic, factor
 from numpyro import distributions as d
 
@@ -168,8 +169,11 @@ def ordinal(data):
 
 def negative_binomial(data):
     a = _draw("a", d.Normal(_draw("mu_a", d.Normal(0, 3)), _draw("sigma_a", d.HalfNormal(1))), data.J)
-    mean = jnp.exp(a[data.group - 1] + jnp.dot(data.X, _draw("b", d.Normal(), data.K))) * data.exposure
-    _observe(d.NegativeBinomial2(mean, _draw("dispersion", d.Gamma(2, 0.2))), data.y)
+    log_mean = np.log(data.exposure) + a[data.group - 1] + jnp.dot(data.X, _draw("b", d.Normal(), data.K))
+    # Written out, because NegativeBinomial2 is several times slower.
+    size = _draw("dispersion", d.Gamma(2, 0.2))
+    powers = data.y * log_mean + size * jnp.log(size) - (data.y + size) * jnp.log(size + jnp.exp(log_mean))
+    factor("y", (gammaln(data.y + size) - gammaln(size) + powers).sum())
 
 
 def survival(data):

@@ -42,8 +42,7 @@ def rats(data):
         mean, precision = pm.Normal(f"mu_{name}", 0, 1000, initval=start), pm.Gamma(f"tau_{name}", 0.001, 0.001)
         return pm.Normal(name, mean, tau=precision, shape=data.N)[:, None]
 
-    # From the default starts, chains may still be on their way when warm-up ends.
-    slope, level = np.polyfit(data.x - data.xbar, data.y.mean(axis=0), 1)
+    slope, level = np.polyfit(data.x - data.xbar, data.y.mean(axis=0), 1)  # the default start of 0 is far out
     lines = effects("alpha", level) + effects("beta", slope) * (data.x - data.xbar)
     pm.Normal("y", lines, tau=pm.Gamma("tau_y", 0.001, 0.001, initval=1 / data.y.var()), observed=data.y)
 
