@@ -18,6 +18,7 @@ from mcdsl.analysis.conditional import statement
 from mcdsl.analysis.coordinates import Coordinates
 from mcdsl.analysis.enumeration import Enumeration
 from mcdsl.analysis.hidden_chains import HiddenChains
+from mcdsl.analysis.maps import Centring
 from mcdsl.analysis.matrix_statistics import derive_matrix_conditional
 from mcdsl.analysis.potentials import NotAForest
 from mcdsl.analysis.printing import Printer
@@ -72,6 +73,7 @@ __all__ = [
     "UNIT_INTERVAL",
     "Blanket",
     "Block",
+    "Centring",
     "Claim",
     "Conditional",
     "Coordinates",

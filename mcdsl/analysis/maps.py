@@ -11,7 +11,7 @@ from mcdsl import expr as ex
 from mcdsl.analysis.blanket import Blanket
 from mcdsl.analysis.conditional import conditional_range
 from mcdsl.analysis.unconstrained import FreeScale
-from mcdsl.distributions import Distribution, Enforcement, MvNormal, Structure
+from mcdsl.distributions import Distribution, Enforcement, LogNormal, MvNormal, Structure
 from mcdsl.expr import Expr, Op, Tensor
 from mcdsl.graph import Factor, ModelGraph, Proofs, Variable
 from mcdsl.graph.rows import as_position, at_rows, by_prior, flat_position
@@ -19,11 +19,23 @@ from mcdsl.native.linear_algebra import SOLVE_LOWER
 
 
 class Centring(NamedTuple):
-    """x = share * centre + spread^share * z. A share of 1 is the non-centred form, and 0 the centred one."""
+    """Coordinates that follow a prior's centre and spread. The two states are for the sampler to tune.
 
-    share: Expr  # a state like the variable's storage, for the sampler to tune
-    log_spread: Expr
-    is_sequence: bool  # the centre is an earlier element
+    An element is measured from the normal that its prior would give if the data were one observation `target` of
+    this `precision` (as in Kleppe 2019). So it is non-centred while the spread is small, and centred once it is large.
+    """
+
+    precision: Expr
+    target: Expr
+    value: Expr  # the element, or its logarithm
+    centre: Expr
+    spread: Expr
+    is_sequence: bool  # the centre reads earlier elements, so the observation stands for the later ones' data too
+
+    def ratio(self, at: tuple[Expr, ...]) -> Expr:
+        """Of the data's precision to the prior's. Along a random walk, r = own + r / (1 + r) in the steady state."""
+        own = self.precision[at] * ex.square(self.spread)
+        return 0.5 * own + ex.sqrt(0.25 * ex.square(own) + own + 1e-30) if self.is_sequence else own
 
 
 class Map(NamedTuple):
@@ -59,6 +71,9 @@ def choose_map(
         lower = lower if variable.lower.is_constant else ex.maximum(lower, variable.lower)
         upper = upper if variable.upper.is_constant else ex.minimum(upper, variable.upper)
     meets = can_follow and variable.structure is Structure.NONE
+    is_log_normal = (lower, upper) == (ex.ZERO, ex.INF) and all(type(law) is LogNormal for law in laws)
+    if is_log_normal and may_non_centre and (scaled := _scaled(variable, free, laws, usable, is_log=True)):
+        return scaled
     if (lower, upper) != (-ex.INF, ex.INF):
         scale, u = FreeScale(lower, upper), free[variable.indices]
         return Map(variable, free, scale.from_free(u), scale.to_free(x), scale.log_jacobian(u), meets)
@@ -116,25 +131,34 @@ def _whitened(variable: Variable, free: Expr, row: MvNormal, usable: set[Expr]) 
     return Map(variable, free, from_free, to_free, ex.ZERO, own_density=-0.5 * ex.square(free[variable.indices]))
 
 
-def _scaled(variable: Variable, free: Expr, laws: Sequence[Distribution], usable: set[Expr]) -> Map | None:
+def _scaled(
+    variable: Variable, free: Expr, laws: Sequence[Distribution], usable: set[Expr], is_log: bool = False
+) -> Map | None:
     pairs = [_location_and_scale(law) for law in laws]
     if not all(pairs):
         return None
     places = [_places(variable, prior.value, prior.rows) for prior in variable.priors]
     centre, spread = (_over_storage(variable, [pair[n] for pair in pairs if pair], places) for n in (0, 1))
     inputs = centre.inputs | spread.inputs
-    if spread.inputs <= {variable.storage} or not usable | {variable.storage} >= inputs:
+    if not spread.inputs or not usable | {variable.storage} >= inputs:
         return None
-    centring = Centring(ex.state("share", free.shape), ex.log(spread), variable.storage in inputs)
-    share = centring.share[variable.indices]
-    shift, log_unit = share * centre, share * centring.log_spread
-    from_free = shift + ex.exp(log_unit) * free[variable.indices]
-    if centring.is_sequence:
+    if variable.storage in spread.inputs or is_log and variable.storage in inputs:
+        return None
+    at = variable.indices
+    x = ex.log(variable.element) if is_log else variable.element
+    states, is_sequence = [ex.state(name, free.shape) for name in ("precision", "target")], variable.storage in inputs
+    centring = Centring(states[0], states[1], x, centre, spread, is_sequence)
+    kept = ex.tabulate(at, 1 / (1 + centring.ratio(at)))[at]  # the prior's share of the precision
+    unit, pull = ex.tabulate(at, spread * ex.sqrt(kept))[at], centring.target[at] * (1 - kept)
+    from_free, to_free = kept * centre + (pull + unit * free[at]), (x - kept * centre - pull) / unit
+    if is_log:
+        return Map(variable, free, ex.exp(from_free), to_free, ex.log(unit) + from_free, centring=centring)
+    if is_sequence:
         ranks = [prior.rank for prior in variable.priors if prior.rank is not None]
         if len(ranks) < len(places) or any(part.op is Op.SCAN for part in ex.walk(from_free)):
             return None
         from_free = _in_turn(variable, from_free, np.concatenate(places)[np.argsort(np.concatenate(ranks))])
-    return Map(variable, free, from_free, (variable.element - shift) * ex.exp(-log_unit), log_unit, centring=centring)
+    return Map(variable, free, from_free, to_free, ex.log(unit), centring=centring)
 
 
 def _location_and_scale(distribution: Distribution) -> tuple[Expr, Expr] | None:

@@ -68,15 +68,24 @@ class Factorise(_OfPattern):
                         kernel.add(result[ex.data(pattern.targets)[update]], -(scaled * result[at + later]))
                         kernel.add(update, 1)
                     kernel.set(result[at], scaled)
-        row = ex.index(pattern.side)
+        # Above the diagonal goes (L D)', so that each entry takes one dot product along memory. Nothing else reads it.
+        earlier, multipliers = ex.index(pattern.side), ex.state("multipliers", [pattern.side])
         with kernel.loop(ex.index(0), ex.known(pattern.side - 1)) as column:
-            inverse = kernel.let(1 / self._dense(result, column, column))
+            with kernel.loop(earlier, column):
+                kernel.set(multipliers[earlier], self._dense(result, earlier, column))
+
+            def remainder(row: Expr) -> Expr:
+                done = ex.total(earlier, self._dense(result, row, earlier) * multipliers[earlier], column)
+                return kernel.let(self._dense(result, column, row) - done)
+
+            pivot = remainder(column)
+            kernel.set(self._dense(result, column, column), pivot)
+            inverse = kernel.let(1 / pivot)
             with kernel.loop(ex.index(0), ex.known(pattern.side - 1) - column) as step:
-                # Whole columns are updated, which vectorises; what lands above the diagonal is never read.
-                other = kernel.let(column + 1 + step)
-                scaled = kernel.let(self._dense(result, column, other) * inverse)
-                kernel.add(self._dense(result, other, row), -(scaled * self._dense(result, column, row)))
-                kernel.set(self._dense(result, column, other), scaled)
+                entry = remainder(row := kernel.let(column + 1 + step))
+                kernel.set_all(
+                    [(self._dense(result, row, column), entry), (self._dense(result, column, row), entry * inverse)]
+                )
 
 
 class SubstituteBack(_OfPattern):

@@ -19,7 +19,7 @@ from mcdsl.native.emit import BOOL, F64, I64, PTR, Function, Value, Variable
 from mcdsl.native.program import Program
 
 KINDS = {Type.REAL: F64, Type.INT: I64, Type.BOOL: BOOL}
-_LARGEST_COPIED = 1 << 14  # elements; the copies of a larger array would not stay in the cache
+_LARGEST_COPIED = 1 << 16  # elements; the copies of a larger array would not stay in the cache
 
 
 class LanesPart(Exception):

@@ -87,6 +87,13 @@ class Place:
             value = before + value if accumulate else value
             address.store(function.select(frame.live, value, before) if frame.is_masked else value)
             return
+        if accumulate and not (self.consecutive or has_copies) and self.offset.lanes > 1:
+            # Without a branch: an idle lane adds 0 to the first element.
+            offsets, terms = (function.select(frame.live, each, 0) for each in (self.offset, value))
+            for number in range(frame.lanes):
+                address = self.pointer.offset(offsets.lane(number))
+                address.store(address.load(self.kind) + terms.lane(number))
+            return
         if not self.consecutive:
             with frame.each_lane(function.value(True, BOOL)) as lane:
                 offset, entry = self.offset.lane(lane), value.lane(lane)

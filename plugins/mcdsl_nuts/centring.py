@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from mcdsl.plugin import Coordinates, Expr, Floats, Kernel, Machine, expr
+from mcdsl.plugin import Centring, Coordinates, Expr, Floats, Kernel, Machine, Variable, expr
 from mcdsl_nuts.density import CompiledDensity
 from mcdsl_nuts.laplace import Density
 
-_MEAN_LOG_CHI_SQUARED = -1.2704
-_WEAK_DATA = 4.0  # below this ratio the spread may come near 0, where a share just short of 1 still leaves a funnel
-_WINDOWS_FOR_SEQUENCES = (2, 3, 4)
+_POOLED_INFORMATION = 3.0  # what the other elements' data count for, in draws that the data dominate
 _WINDOWS_FOR_CENTRING = (1, 2, 3, 4)  # the last fits the metric to the coordinates that these settle on
 
 
@@ -26,53 +24,61 @@ def drawn_in(coordinates: Coordinates, density: Density, start: Floats) -> Float
     return starts[np.argmax(heights >= heights.max() - len(start))]
 
 
-class Shares:
-    """In units of the prior's spread, the squared gradient's mean is posterior precision / prior precision.
+class _Estimate:
+    """By Stein's identity, the data's precision is the covariance of their gradient with the whole gradient.
 
-    The prior's share of the precision is how far an element follows that spread, and so how far to non-centre it.
-    The mean is taken on the log scale, where a few wild draws do not decide it.
+    Draws are weighted by the element's conditional variance, since those with a tiny spread say little about the data.
     """
 
-    def __init__(self, coordinates: Coordinates) -> None:
-        self._centred = [
-            (each.variable, each.centring, place, expr.state("curvature", each.free.shape))
-            for each, place in zip(coordinates.maps, coordinates.places, strict=True)
-            if each.centring
-        ]
-        self._observed = expr.state("observed")
-
-    def start(self, machine: Machine) -> None:
-        for _, centring, _, _ in self._centred:
-            machine[centring.share][...] = 0.0 if centring.is_sequence else 1.0
+    def __init__(self, variable: Variable, centring: Centring, place: Expr) -> None:
+        self._at, self._centring, self._place = variable.indices, centring, place
+        self._sums = [expr.state("sum", variable.storage.shape) for _ in range(6)]
 
     def emit_observe(self, kernel: Kernel, gradient: Expr) -> None:
-        kernel.add(self._observed[()], 1.0)
-        for variable, centring, place, curvature in self._centred:
-            slope = gradient[place] * expr.exp((1 - centring.share[variable.indices]) * centring.log_spread)
-            kernel.add(curvature[variable.indices], expr.log(expr.square(slope) + 1e-12))
+        centring, at, prior_variance = self._centring, self._at, expr.square(self._centring.spread)
+        variance = prior_variance / (1 + centring.ratio(at))
+        whole = gradient[self._place] / expr.sqrt(variance)
+        of_data = whole + (centring.value - centring.centre) / prior_variance
+        terms = [variance * term for term in (1.0, centring.value, prior_variance, whole, of_data, whole * of_data)]
+        kernel.set_all((total[at], total[at] + term) for total, term in zip(self._sums, terms, strict=True))
+
+    def take(self, machine: Machine) -> dict[Expr, Floats]:
+        """New values for the states, from the draws since the last call."""
+        weight, *means = (machine[total].copy() for total in self._sums)
+        for total in self._sums:
+            machine[total][...] = 0
+        value, prior_variance, whole, of_data, product = (total / weight for total in means)
+        own = np.maximum(product - whole * of_data, 0)
+        precision = (weight * own + _POOLED_INFORMATION) / (weight + _POOLED_INFORMATION / np.median(own))
+        target = value + np.where(precision > 0, np.clip(of_data / np.sqrt(precision), -3, 3) / np.sqrt(precision), 0)
+        if self._centring.is_sequence:  # without what the later elements pass on
+            precision *= 1 - 1 / (1 + precision * prior_variance)
+        is_usable = np.isfinite(precision + target).all()
+        return {self._centring.precision: precision, self._centring.target: target} if is_usable else {}
+
+
+class Centrings:
+    def __init__(self, coordinates: Coordinates) -> None:
+        places = zip(coordinates.maps, coordinates.places, strict=True)
+        self._estimates = [_Estimate(each.variable, each.centring, place) for each, place in places if each.centring]
+
+    def emit_observe(self, kernel: Kernel, gradient: Expr) -> None:
+        for estimate in self._estimates:
+            estimate.emit_observe(kernel, gradient)
 
     def fit(self, machine: Machine, window: int, density: CompiledDensity, draws: Floats, gradients: Floats) -> None:
-        """New shares are new coordinates, so the window's draws and gradients are rewritten in them."""
-        changes = []
-        for _, centring, _, curvature in self._centred:
-            share = machine[centring.share]
-            ratio = np.exp(machine[curvature] / max(float(machine[self._observed]), 1.0) - _MEAN_LOG_CHI_SQUARED)
-            if centring.is_sequence and window in _WINDOWS_FOR_SEQUENCES and not share.any():
-                changes.append((share, share.copy(), np.median(ratio) < 4))  # each neighbour gives 1 of the ratio
-            elif not centring.is_sequence and window in _WINDOWS_FOR_CENTRING and np.isfinite(ratio).all():
-                is_weak = np.maximum(ratio, np.median(ratio)) < _WEAK_DATA  # other elements' data hold the spread up
-                changes.append((share, share.copy(), np.where(is_weak, 1.0, np.minimum(1.0, 2 / ratio))))
-            machine[curvature][...] = 0
-        machine[self._observed][...] = 0
-        if all(np.all(old == new) for _, old, new in changes):
+        """New settings are new coordinates, so the window's draws and gradients are rewritten in them."""
+        settings = [setting for estimate in self._estimates for setting in estimate.take(machine).items()]
+        changes = [(machine[state], machine[state].copy(), new) for state, new in settings]
+        if not changes or window not in _WINDOWS_FOR_CENTRING:
             return
 
         def rewritten(position: Floats) -> Floats:
-            for share, old, _ in changes:
-                share[...] = old
+            for state, old, _ in changes:
+                state[...] = old
             density.move_to(machine, position)
-            for share, _, new in changes:
-                share[...] = new
+            for state, _, new in changes:
+                state[...] = new
             return density.position(machine)
 
         current = density.position(machine)

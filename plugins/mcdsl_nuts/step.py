@@ -9,7 +9,7 @@ import numpy as np
 
 from mcdsl.plugin import Coordinates, Expr, Floats, Kernel, Machine, Step, expr, watch_bounds
 from mcdsl_nuts.blas import one_thread
-from mcdsl_nuts.centring import Shares, drawn_in
+from mcdsl_nuts.centring import Centrings, drawn_in
 from mcdsl_nuts.density import CompiledDensity, Point
 from mcdsl_nuts.laplace import Density, approximate
 from mcdsl_nuts.metric import Metric
@@ -35,7 +35,7 @@ class NutsStep(Step):
         self._coordinates, self._acceptance = coordinates, acceptance
         self._most_depth, self._is_alone = most_depth, is_alone
         self._metric, self._step_size, self._point = Metric(coordinates.size), StepSize(), Point(coordinates.size)
-        self._shares = Shares(coordinates)
+        self._centrings = Centrings(coordinates)
         self._is_fresh, self._windows = expr.state("is fresh"), expr.state("windows", (), expr.Type.INT)
         self._is_nearly_normal = expr.state("is nearly normal")
         self._counts = {name: expr.state(name) for name in ("draws", "acceptance", "gradients", "divergences")}
@@ -46,7 +46,6 @@ class NutsStep(Step):
         self._metric.start(machine)
         machine[self._step_size.aim][...] = self._acceptance
         self._step_size.restart(machine, 0.1)
-        self._shares.start(machine)
 
     def survey(self, machine: Machine) -> int:
         """A hierarchy's mode is far from its mass, and beside other steps there is only a conditional to climb."""
@@ -92,7 +91,7 @@ class NutsStep(Step):
         with kernel.when(warming_up):
             self._step_size.emit_update(kernel, outcome.acceptance)
             self._metric.emit_observe(kernel, point.position, point.gradient)
-            self._shares.emit_observe(kernel, point.gradient)
+            self._centrings.emit_observe(kernel, point.gradient)
             kernel.set_all((count[()], 0.0) for count in self._counts.values())
         with kernel.when(~warming_up):
             for count, value in zip(self._counts.values(), (expr.ONE, *outcome), strict=False):
@@ -113,7 +112,7 @@ class NutsStep(Step):
         if machine[self._is_nearly_normal] and len(draws) < max(_DRAWS_TO_BEAT_CURVATURE, 4 * size):
             return
         with np.errstate(all="ignore"), one_thread(size):
-            self._shares.fit(machine, window, self._density, draws, gradients)
+            self._centrings.fit(machine, window, self._density, draws, gradients)
             self._metric.fit(machine, draws, gradients)
         machine[self._is_fresh][...] = 0
         is_sure = window >= _EARLY_WINDOWS or bool(machine[self._is_nearly_normal])

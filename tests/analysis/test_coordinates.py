@@ -35,7 +35,7 @@ def test_a_map_keeps_the_distribution(name):
     graph, random = build_graph(parse(MODELS[name]), []), np.random.default_rng(1)
     coordinates = Coordinates(graph, graph.variables, Proofs(graph.variables))
     maps = coordinates.maps
-    shares = {each.centring.share: random.random(each.free.shape) for each in maps if each.centring}
+    shares = {state: random.random(each.free.shape) for each in maps if each.centring for state in each.centring[:2]}
 
     def flat(values, state):
         return np.concatenate(
