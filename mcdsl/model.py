@@ -27,7 +27,8 @@ from mcdsl.inference.starting import chosen_starts
 from mcdsl.naming import Names, listed
 from mcdsl.prediction.fit import ModelFit
 from mcdsl.results import Draws, Result, Timing
-from mcdsl.syntax import ast, parse, read_source
+from mcdsl.syntax import ast, is_bugs, parse, read_source
+from mcdsl.syntax.printer import program_text
 
 if TYPE_CHECKING:
     from mcdsl.prediction.forecast import Forecast
@@ -66,6 +67,11 @@ class Model:
     @classmethod
     def from_string(cls, text: str) -> Model:
         return cls(parse(text), Path())
+
+    def to_text(self) -> str:
+        """The model in the .mc language, which for a BUGS model is a translation."""
+        source = self._program.span.source
+        return program_text(self._program) if is_bugs(source) else source.text.rstrip()
 
     @property
     def data_files(self) -> list[Path]:

@@ -89,6 +89,8 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     add("--seed", metavar="S", type=int, help="repeat a simulation (default: pick a seed and report it)")
     add("--out", metavar="FILE", type=Path, help="write the data to a .csv or .json file, which `run` reads")
     add("--json", dest="as_json", action="store_true", help="print the data and the true values as JSON")
+    convert = command("convert", "print a BUGS or JAGS model in the .mc language")
+    convert.add_argument("path", metavar="MODEL", type=Path, help="a .bug, .jags or .txt file")
     examples = command("examples", "list the example models, or print or copy one")
     examples.add_argument("name", metavar="NAME", nargs="?", help="the example to print")
     examples.add_argument(
@@ -106,7 +108,9 @@ def _add_plugin_option(add: Callable[..., object]) -> None:
 
 
 def _add_data_options(parser: argparse.ArgumentParser, **count: Any) -> Callable[..., object]:
-    parser.add_argument("paths" if count else "path", metavar="MODEL", type=Path, help="a .mc file", **count)
+    parser.add_argument(
+        "paths" if count else "path", metavar="MODEL", type=Path, help="a .mc file, or a BUGS model", **count
+    )
     add = parser.add_argument_group("model and data").add_argument
     add("--data", metavar="FILE", action="append", type=Path, help="a data file, in place of the model's; repeatable")
     add(

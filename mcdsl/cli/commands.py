@@ -145,6 +145,11 @@ def _examples(name: str | None = None, folder: Path | None = None) -> Status:
     return Status.DONE
 
 
+def _convert(path: Path) -> Status:
+    _show(mcdsl.Model.from_file(path).to_text())
+    return Status.DONE
+
+
 def _explain(path: Path, **options: Any) -> Status:
     _show(mcdsl.Model.from_file(path).explain(**options))
     return Status.DONE
@@ -176,6 +181,7 @@ def _describe_sampler(sampler: dict[str, Any]) -> str:
 _COMMANDS: dict[str, Callable[..., Status]] = {
     "run": _run,
     "check": _check,
+    "convert": _convert,
     "compare": _compare,
     "simulate": _simulate,
     "examples": _examples,

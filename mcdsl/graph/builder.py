@@ -138,6 +138,7 @@ def _outputs(
     outline = resolver.outline
     available = [*outline.definitions, *resolver.inputs.supplied]
     kept = dict.fromkeys(keep) | {node.name: node.span for node in outline.kept}
+    has_deviance = "deviance" not in available and kept.pop("deviance", False) is not False
     for name, span in kept.items():
         if name not in available:
             raise ModelError(f"there is no '{name}' to report", span, did_you_mean(name, available))
@@ -157,12 +158,22 @@ def _outputs(
             if isinstance(piece, Variable) or name in kept or name not in informed
         ]
         cells = np.flatnonzero(np.isin(symbol.owner, numbers)) if numbers else np.zeros(0, int)
+        if cells.size and name in kept:
+            cells = np.flatnonzero(symbol.owner >= KNOWN)
         is_result = name in kept or name not in used and not outline.is_random(name)
         if cells.size:
             outputs.append(_output(symbol, cells, proofs))
         elif is_result and symbol.owner.max(initial=KNOWN) <= KNOWN and symbol.traits.words is None:
             values[name] = symbol.layout
+    if has_deviance:
+        outputs.append(Output.of_scalar("deviance", _deviance(factors.factors)))
     return outputs, values
+
+
+def _deviance(factors: Sequence[Factor]) -> ex.Expr:
+    """-2 times the log density of what is observed."""
+    observed = [f for f in factors if f.owner is None and f.subject is not None and f.requirement is None]
+    return -2 * ex.without_checks(ex.add_all(factor.total for factor in observed))
 
 
 def _output(symbol: Symbol, cells: Cells, proofs: Proofs) -> Output:
@@ -172,7 +183,7 @@ def _output(symbol: Symbol, cells: Cells, proofs: Proofs) -> Output:
         at = tuple(at_rows(at, cells, over).values())
     value = proofs.discharge(settle(symbol.read(at, None)))
     owners = np.unique_counts(symbol.owner.flat[cells]).values  # plain `unique` imports numpy.ma, which takes 5 ms
-    is_derived = all(isinstance(symbol.pieces[n], Formula) for n in owners)
+    is_derived = all(n == KNOWN or isinstance(symbol.pieces[n], Formula) for n in owners)
     return Output(symbol.layout, cells, over, value, is_derived, proofs.is_whole(value))
 
 

@@ -215,6 +215,8 @@ class Expressions:
             else self.value(index, scope)
             for index in node.indices
         ]
+        if isinstance(node, ast.Crossed):
+            indices = [index and index._replace(crosses=True) for index in indices]
         result_axes, placed = arrange(indices)
         at = tuple(
             value.tensor.indices[0] if isinstance(index, ast.WholeAxis) else position(value, axis, name, index.span)

@@ -47,6 +47,8 @@ def _too_short(quantity: Quantity) -> bool:
 
 def _stuck(quantity: Quantity, statistics: Statistics) -> Floats:
     constant = np.isnan(statistics.ess_bulk)
+    if quantity.fixed is not None:
+        constant &= np.isnan(quantity.fixed.flat[quantity.cells])
     return np.where(constant & (not quantity.may_be_constant and not _too_short(quantity)), np.inf, 0.0)
 
 

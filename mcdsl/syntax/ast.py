@@ -105,6 +105,10 @@ class Subscript(Expression):
     indices: tuple[Expression, ...]
 
 
+class Crossed(Subscript):
+    """Each vector among its indices makes an axis of its own, as a range does."""
+
+
 class Statement(Node):
     pass
 

@@ -19,7 +19,7 @@ _Target = tuple[ast.Name, _Expressions]
 _Keyword = tuple[ast.Name, ast.Expression]
 
 
-def _between(first: ast.Node | Token, last: ast.Node | Token) -> Span:
+def between(first: ast.Node | Token, last: ast.Node | Token) -> Span:
     start, end = (part.span if isinstance(part, ast.Node) else part.value for part in (first, last))
     return Span(start.source, start.start, end.end)
 
@@ -59,25 +59,25 @@ class TreeBuilder(Transformer[Token, ast.Node]):
         if isinstance(value, ast.Subscript) and isinstance(value.base, ast.Call) and len(value.indices) == 2:
             bounds = Span(value.span.source, value.span.source.text.index("[", value.base.span.end), value.span.end)
             raise ModelError("'in' is missing before these bounds", bounds, "truncate with 'in [lo, hi]'")
-        return ast.Draw(_between(target[0], value), *target, value)
+        return ast.Draw(between(target[0], value), *target, value)
 
     def assign(self, target: _Target, value: ast.Expression) -> ast.Assign:
-        return ast.Assign(_between(target[0], value), *target, value)
+        return ast.Assign(between(target[0], value), *target, value)
 
     def observe(self, word: Token, target: _Target, value: ast.Expression) -> ast.Observe:
-        return ast.Observe(_between(word, value), *target, value)
+        return ast.Observe(between(word, value), *target, value)
 
     def target(self, name: ast.Name, indices: _Expressions = (), _close: Token | None = None) -> _Target:
         return name, indices
 
     def loop(self, word: Token, head: _Keyword, body: _Statements, close: Token) -> ast.For:
-        return ast.For(_between(word, close), *head, body)
+        return ast.For(between(word, close), *head, body)
 
     def loop_head(self, variable: ast.Name, values: ast.Expression) -> _Keyword:
         return variable, values
 
     def factor(self, word: Token, value: ast.Expression) -> ast.Factor:
-        return ast.Factor(_between(word, value), value)
+        return ast.Factor(between(word, value), value)
 
     def define(
         self, word: Token, function: ast.Name, parameters: tuple[ast.Name, ...] | None, body: ast.Expression
@@ -87,14 +87,14 @@ class TreeBuilder(Transformer[Token, ast.Node]):
             if parameter.name in seen:
                 raise ModelError(f"'{function.name}' has two parameters called '{parameter.name}'", parameter.span)
             seen.add(parameter.name)
-        return ast.Def(_between(word, body), function, parameters or (), body)
+        return ast.Def(between(word, body), function, parameters or (), body)
 
     def keep(self, word: Token, names: tuple[ast.Name, ...]) -> ast.Keep:
-        return ast.Keep(_between(word, names[-1]), names)
+        return ast.Keep(between(word, names[-1]), names)
 
     def data(self, word: Token, path: Token) -> ast.Data:
         # Unlike other text, a path is not normalised: file systems may tell the forms apart.
-        return ast.Data(_between(word, path), ast.Text(path.value, path[1:-1]))
+        return ast.Data(between(word, path), ast.Text(path.value, path[1:-1]))
 
     def chain(self, word: Token, name: ast.Name, body: _Statements, close: Token) -> ast.Assign:
         settings: dict[str, ast.Assign] = {}
@@ -108,14 +108,12 @@ class TreeBuilder(Transformer[Token, ast.Node]):
                 if isinstance(inner, ast.Statement) and not isinstance(inner, ast.Arrow | ast.For):
                     raise ModelError("a chain holds only its settings, arrows, and loops of arrows", inner.span)
             arrows.append(statement)
-        return ast.Assign(
-            _between(word, close), name, (), ast.ChainBlock(_between(word, name), settings, tuple(arrows))
-        )
+        return ast.Assign(between(word, close), name, (), ast.ChainBlock(between(word, name), settings, tuple(arrows)))
 
     def arrow(
         self, _marker: Token, source: ast.Expression, target: ast.Expression, _colon: Token, weight: ast.Expression
     ) -> ast.Arrow:
-        return ast.Arrow(_between(source, weight), source, target, weight)
+        return ast.Arrow(between(source, weight), source, target, weight)
 
     def names(self, *names: ast.Name) -> tuple[ast.Name, ...]:
         return names
@@ -125,22 +123,22 @@ class TreeBuilder(Transformer[Token, ast.Node]):
     def truncated(
         self, distribution: ast.Expression, lower: ast.Expression, upper: ast.Expression, close: Token
     ) -> ast.Truncated:
-        span = _between(distribution, close)
+        span = between(distribution, close)
         if not isinstance(distribution, ast.Call):
             hint = "to test a value, write 'x >= lo and x <= hi'"
             raise ModelError("'in [lo, hi]' truncates a distribution, and must follow one", span, hint)
         return self._within_limits(ast.Truncated(span, distribution, lower, upper))
 
     def binary(self, left: ast.Expression, operator: Token, right: ast.Expression) -> ast.Binary:
-        return self._within_limits(ast.Binary(_between(left, right), operator.replace("**", "^"), left, right))
+        return self._within_limits(ast.Binary(between(left, right), operator.replace("**", "^"), left, right))
 
     def unary(self, operator: Token, operand: ast.Expression) -> ast.Expression:
         if operator == "+":
             return operand
-        return self._within_limits(ast.Unary(_between(operator, operand), str(operator), operand))
+        return self._within_limits(ast.Unary(between(operator, operand), str(operator), operand))
 
     def range_(self, first: ast.Expression, last: ast.Expression) -> ast.Range:
-        return self._within_limits(ast.Range(_between(first, last), first, last))
+        return self._within_limits(ast.Range(between(first, last), first, last))
 
     def number(self, token: Token) -> ast.Number:
         value = float(token)
@@ -155,7 +153,7 @@ class TreeBuilder(Transformer[Token, ast.Node]):
         return ast.Text(token.value, unicodedata.normalize("NFC", token[1:-1]))
 
     def name(self, token: Token) -> ast.Name:
-        return ast.Name(token.value, unicodedata.normalize("NFC", str(token)))
+        return ast.Name(token.value, unicodedata.normalize("NFC", token.strip("`")))
 
     def call(self, function: ast.Name, arguments: tuple[ast.Expression | _Keyword, ...], close: Token) -> ast.Call:
         positional = []
@@ -171,7 +169,7 @@ class TreeBuilder(Transformer[Token, ast.Node]):
                 raise ModelError("an argument without a name follows a named one", argument.span, hint)
             else:
                 positional.append(argument)
-        return self._within_limits(ast.Call(_between(function, close), function, tuple(positional), keywords))
+        return self._within_limits(ast.Call(between(function, close), function, tuple(positional), keywords))
 
     def arguments(self, *arguments: ast.Expression | _Keyword) -> tuple[ast.Expression | _Keyword, ...]:
         return arguments
@@ -180,7 +178,7 @@ class TreeBuilder(Transformer[Token, ast.Node]):
         return name, value
 
     def subscript(self, base: ast.Expression, indices: _Expressions, close: Token) -> ast.Subscript:
-        return self._within_limits(ast.Subscript(_between(base, close), base, indices))
+        return self._within_limits(ast.Subscript(between(base, close), base, indices))
 
     def indices(self, *indices: ast.Expression) -> _Expressions:
         return tuple(
@@ -192,12 +190,12 @@ class TreeBuilder(Transformer[Token, ast.Node]):
         return ast.WholeAxis(colon.value)
 
     def list_(self, opener: Token, items: _Expressions, close: Token) -> ast.List:
-        return self._within_limits(ast.List(_between(opener, close), items))
+        return self._within_limits(ast.List(between(opener, close), items))
 
     def items(self, *items: ast.Expression) -> _Expressions:
         return items
 
     def group(self, opener: Token, inner: ast.Expression, close: Token) -> ast.Expression:
         # The span takes in the brackets, or that of `(a + b) * c` would start inside them.
-        inner.span = _between(opener, close)
+        inner.span = between(opener, close)
         return inner

@@ -5,6 +5,8 @@ from mcdsl.errors import ModelError, Span
 MAX_CHARACTERS = 4_000_000
 MAX_NESTING = 200
 """Levels of brackets, calls, loops and right operands."""
+MAX_STACK = 20 * MAX_NESTING
+"""A level holds at most an operand and an operator of each precedence on the parser's stack."""
 MAX_DEPTH = 2_000
 """Levels of any kind: `a + b + c` is two levels deep, although it does not nest."""
 

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,19 @@ from mcdsl.syntax import ast, limits
 from mcdsl.syntax.builder import TreeBuilder
 from mcdsl.syntax.tokens import StrayCharacter, TokenStream
 
-_GRAMMAR = Path(mcdsl_grammars.__file__).with_name("mc.lark")
-# A level of nesting holds at most an operand and an operator of each precedence on the parser's stack.
-_MAX_STACK = 20 * limits.MAX_NESTING
+_OPENS_AS_BUGS = re.compile(r"(\s|#[^\n]*+|/\*(?s:.*?)\*/)*+((model|data)(\s|;|#[^\n]*+)*+\{|var\s+[A-Za-z])")
+
+
+def is_bugs(source: Source) -> bool:
+    suffix = Path(source.name).suffix.lower()
+    return suffix in (".bug", ".bugs", ".jags") or suffix != ".mc" and bool(_OPENS_AS_BUGS.match(source.text))
 
 
 def parse(text: str, name: str = "<model>") -> ast.Program:
-    source = _source(text, name)
+    if is_bugs(source := _source(text, name)):
+        from mcdsl.syntax.bugs import parse_bugs
+
+        return parse_bugs(source)
     return ast.Program(Span(source, 0, len(source.text)), _parse(source, "program"))
 
 
@@ -60,14 +67,16 @@ def _source(text: str, name: str) -> Source:
 
 
 def _parse(source: Source, start: str) -> Any:
-    parser = _lark().parse_interactive(source.text, start)
+    parser = cached_parser("mc.lark", TreeBuilder, "basic", "program", "lone_expression").parse_interactive(
+        source.text, start
+    )
     state = parser.parser_state
     lexed = parser.lexer_thread.lex(state)  # type: ignore[no-untyped-call]
     tokens = TokenStream(source, lexed, has_statements=start == "program")
     try:
         for token in tokens:
             parser.feed_token(token)
-            if len(state.state_stack) > _MAX_STACK:
+            if len(state.state_stack) > limits.MAX_STACK:
                 raise limits.too_nested(token.value)
         end = Token("$END", "")
         end.value = Span(source, len(source.text), len(source.text))
@@ -79,18 +88,19 @@ def _parse(source: Source, start: str) -> Any:
 
 
 @functools.cache
-def _lark() -> Lark:
+def cached_parser(name: str, builder: type[TreeBuilder], lexer: str, *starts: str) -> Lark:
     # Building the tables takes a tenth of a small run, so Lark keeps them. It pickles them, which is why they lie with
     # the package's bytecode: whoever can write there can already run code. Lark rebuilds a stale or damaged file, and
     # does without one that it cannot write.
-    cache = Path(importlib.util.cache_from_source(str(_GRAMMAR))).with_suffix(".tables")
+    grammar = Path(mcdsl_grammars.__file__).with_name(name)
+    cache = Path(importlib.util.cache_from_source(str(grammar))).with_suffix(".tables")
     with suppress(OSError):
         cache.parent.mkdir(parents=True, exist_ok=True)
     return Lark(
-        _GRAMMAR.read_text(encoding="utf-8"),
+        grammar.read_text(encoding="utf-8"),
         parser="lalr",
-        lexer="basic",
-        start=["program", "lone_expression"],
-        transformer=TreeBuilder(),
+        lexer=lexer,
+        start=list(starts),
+        transformer=builder(),
         cache=str(cache),
     )

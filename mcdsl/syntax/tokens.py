@@ -18,7 +18,7 @@ _AFTER_A_TARGET = re.compile(r"\[|[^\S\n]*(\[[^\n#;~=]*\][^\S\n]*)?(~|=(?!=)|<-|
 _HAS_AN_ARROW = re.compile(r'(?:"[^"\n]*"|[^"\n#;{}~-]|-(?!>))*+->')
 _CONTINUES_A_LINE = {*"+-*/^@<>:,~=", "->", "**", "<=", ">=", "==", "!=", "and", "or", "not", "in"}
 # Persian and Indic spelling needs the joiners, and β₀ is a natural name.
-_ALSO_IN_NAMES = "\u200c\u200d₀₁₂₃₄₅₆₇₈₉"
+_ALSO_IN_NAMES = "\u200c\u200d₀₁₂₃₄₅₆₇₈₉."
 
 
 class StrayCharacter(Exception):

@@ -1,0 +1,104 @@
+"""Makes a node as the parser reduces each rule of grammars/bugs.lark. What it shares with .mc is inherited."""
+
+from typing import NamedTuple
+
+from lark import Token, v_args
+
+from mcdsl.errors import ModelError, Span
+from mcdsl.syntax import ast, rewriting
+from mcdsl.syntax.bugs import vocabulary
+from mcdsl.syntax.builder import TreeBuilder, between
+
+Expressions = tuple[ast.Expression, ...]
+Statements = tuple[ast.Statement, ...]
+_Target = tuple[ast.Name, Expressions]
+_Block = tuple[Statements, Token]
+_Limits = tuple[Token, ast.Expression | None, ast.Expression | None, Token]
+_OPERATORS = {"||": "or", "&&": "and", "!": "not", "%*%": "@"}
+
+
+class Parsed(NamedTuple):
+    declared: dict[str, Expressions]
+    data: Statements
+    model: Statements
+
+
+class Censoring(ast.Truncated):
+    """`I(,)`, which is truncation only if the distribution's parameters are fixed."""
+
+
+def _spelt(operator: Token) -> Token:
+    token = Token(operator.type, _OPERATORS.get(str(operator), str(operator)))
+    token.value = operator.value
+    return token
+
+
+@v_args(inline=True)
+class BugsBuilder(TreeBuilder):
+    def program(  # type: ignore[override]
+        self, declared: dict[str, Expressions] | None, _: Token | None, data: _Block | None, __: Token, model: _Block
+    ) -> Parsed:
+        return Parsed(declared or {}, data[0] if data else (), model[0])
+
+    def declarations(self, *declared: tuple[ast.Name, Expressions | None]) -> dict[str, Expressions]:
+        return {name.name: extents for name, extents in declared if extents}
+
+    def declaration(self, name: ast.Name, extents: Expressions | None) -> tuple[ast.Name, Expressions | None]:
+        return name, extents
+
+    def block(self, *parts: ast.Statement | Token) -> _Block:  # type: ignore[override]
+        assert isinstance(parts[-1], Token)
+        return tuple(part for part in parts if isinstance(part, ast.Statement)), parts[-1]
+
+    def loop(self, word: Token, variable: ast.Name, values: ast.Expression, body: _Block) -> ast.For:  # type: ignore[override]
+        return ast.For(between(word, body[1]), variable, values, body[0])
+
+    def target(self, name: ast.Name, indices: tuple[ast.Expression | None, ...] | None, close: Token | None) -> _Target:  # type: ignore[override]
+        return name, _with_whole_axes(indices, close.value) if indices and close else ()
+
+    def linked(self, link: ast.Name, target: _Target, value: ast.Expression) -> ast.Assign:
+        return ast.Assign(between(link, value), *target, vocabulary.inverse_link(link, value))
+
+    def distribution(
+        self, name: ast.Name, arguments: Expressions | None, close: Token, limits: _Limits | None
+    ) -> ast.Expression:
+        call = self._within_limits(vocabulary.distribution(name, arguments or (), between(name, close)))
+        if limits is None:
+            return call
+        word, lower, upper, end = limits
+        if word.startswith("C"):
+            hint = "write `censored ~ dinterval(x, limit)`, as in JAGS"
+            raise ModelError("OpenBUGS's C(,) is not supported", between(word, end), hint)
+        bounds = lower or ast.Number(word.value, float("-inf")), upper or ast.Number(end.value, float("inf"))
+        return (Censoring if word.startswith("I") else ast.Truncated)(between(name, end), call, *bounds)
+
+    def limits(self, word: Token, lower: ast.Expression | None, upper: ast.Expression | None, close: Token) -> _Limits:
+        return word, lower, upper, close
+
+    def binary(self, left: ast.Expression, operator: Token, right: ast.Expression) -> ast.Expression:  # type: ignore[override]
+        """In JAGS, 0 times anything is 0, which models rely on for 0 * log(0)."""
+        for weight, other in ((left, right), (right, left)) if str(operator) == "*" else ():
+            if isinstance(other, ast.Call) and other.function.name == "log" and not isinstance(weight, ast.Number):
+                return self._within_limits(rewriting.call("xlogy", between(left, right), weight, *other.arguments))
+        return super().binary(left, _spelt(operator), right)
+
+    def unary(self, operator: Token, operand: ast.Expression) -> ast.Expression:
+        return super().unary(_spelt(operator), operand)
+
+    def function(self, name: ast.Name, arguments: Expressions, close: Token) -> ast.Expression:
+        return self._within_limits(vocabulary.function(name, arguments, between(name, close)))
+
+    def subscript(
+        self, base: ast.Expression, indices: tuple[ast.Expression | None, ...], close: Token
+    ) -> ast.Subscript:
+        return self._within_limits(ast.Crossed(between(base, close), base, _with_whole_axes(indices, close.value)))
+
+    def indices(self, *indices: ast.Expression | None) -> tuple[ast.Expression | None, ...]:  # type: ignore[override]
+        return indices
+
+    def expressions(self, *items: ast.Expression) -> Expressions:
+        return items
+
+
+def _with_whole_axes(indices: tuple[ast.Expression | None, ...], span: Span) -> Expressions:
+    return tuple(index or ast.WholeAxis(span) for index in indices)
