@@ -8,6 +8,7 @@ from mcdsl.distributions.binomial import Bernoulli, BetaBinomial, Binomial, Hype
 from mcdsl.distributions.categorical import Categorical, Multinomial, OrderedLogistic, first_category
 from mcdsl.distributions.censored import Censored
 from mcdsl.distributions.circular import VonMises
+from mcdsl.distributions.coarsened import Interval
 from mcdsl.distributions.construction import Argument, build_batch
 from mcdsl.distributions.extremes import Gumbel, Pareto, Weibull
 from mcdsl.distributions.family import Family, Form
@@ -56,6 +57,7 @@ __all__ = [
     "HalfNormal",
     "HalfStudentT",
     "Hypergeometric",
+    "Interval",
     "InverseGamma",
     "InverseWishart",
     "Laplace",

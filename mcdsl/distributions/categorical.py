@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcdsl import expr as ex
@@ -18,6 +20,7 @@ from mcdsl.distributions.domains import (
     REAL,
     REALS,
     SIMPLEX,
+    WEIGHTS,
 )
 from mcdsl.distributions.family import Family, Form
 from mcdsl.distributions.logistic import logistic_tails
@@ -29,6 +32,20 @@ from mcdsl.native import Kernel
 def _softmax(logit: Tensor) -> Tensor:
     k = ex.index(*logit.shape)
     return Tensor(logit.axes, ex.exp(logit.body - ex.logsumexp(k, logit[k])))
+
+
+def _shares(weights: Tensor) -> Tensor:
+    k = ex.index(*weights.shape)
+    return Tensor(weights.axes, weights.body / ex.total(k, weights[k]))
+
+
+def _weights(choice: Categorical | Multinomial) -> tuple[Tensor, Expr]:
+    """Weights of the categories, and the log of their sum."""
+    if "weights" not in choice.given:
+        return choice.p, ex.ZERO
+    weights = choice.given["weights"]
+    k = ex.index(*weights.shape)
+    return weights, ex.log(ex.total(k, weights[k]))
 
 
 def _entry(vector: Tensor, number: Expr) -> Expr:
@@ -55,10 +72,13 @@ def category_position(categories: Axis, value: Expr) -> Expr:
 
 
 class Categorical(Family):
-    """The category k, from 1 to K, with probability `p`[k]."""
+    """The category k, from 1 to K, with probability `p`[k]. The length of `p` or `weights` may vary in a loop."""
 
-    p = SIMPLEX
-    alternatives = (Form(lambda logit: (_softmax(logit),), logit=REALS),)
+    p = replace(SIMPLEX, may_be_ragged=True)
+    alternatives = (
+        Form(lambda logit: (_softmax(logit),), logit=REALS),
+        Form(lambda weights: (_shares(weights),), weights=replace(WEIGHTS, may_be_ragged=True)),
+    )
 
     @property
     def categories(self) -> Axis:
@@ -70,14 +90,15 @@ class Categorical(Family):
         return Support(offset + 1, offset + ex.extent(*self.p.indices), discrete=True)
 
     def log_density(self, x: Expr) -> Expr:
-        return ex.log(self.p[category_position(self.categories, x)])
+        weights, log_total = _weights(self)
+        return ex.log(weights[category_position(self.categories, x)]) - log_total
 
     def log_tails(self, x: Expr) -> Tails:
         k, x = ex.index(*self.p.shape), x - _offset(self.categories)
         return Tails(*(ex.logsumexp(k, ex.select(side, ex.log(self.p[k]), -INF)) for side in (k < x, k >= x)))
 
     def variate(self, kernel: Kernel) -> Expr:
-        return ex.to_real(choose(kernel, self.p) + 1) + _offset(self.categories)
+        return ex.to_real(choose(kernel, _weights(self)[0]) + 1) + _offset(self.categories)
 
 
 class OrderedLogistic(Family):
@@ -111,7 +132,10 @@ class Multinomial(Family):
     """How many of `n` independent Categorical(`p`) choices fall in each category."""
 
     n, p = COUNT, SIMPLEX
-    alternatives = (Form(lambda n, logit: (n, _softmax(logit)), n=COUNT, logit=REALS),)
+    alternatives = (
+        Form(lambda n, logit: (n, _softmax(logit)), n=COUNT, logit=REALS),
+        Form(lambda n, weights: (n, _shares(weights)), n=COUNT, weights=WEIGHTS),
+    )
 
     @property
     def event(self) -> tuple[Axis, ...]:
@@ -132,7 +156,8 @@ class Multinomial(Family):
     def log_density(self, x: Tensor) -> Expr:
         k = ex.index(*x.shape)
         ways = ex.lgamma(self.n + 1) - ex.total(k, ex.lgamma(x[k] + 1))
-        return ex.total(k, ex.weighted(x[k], ex.log(self.p[k]))) + ways
+        weights, log_total = _weights(self)
+        return ex.total(k, ex.weighted(x[k], ex.log(weights[k]))) - ex.weighted(self.n, log_total) + ways
 
     def draw(self, kernel: Kernel) -> Tensor:
         """From the last category back, each takes a binomial share of what is left; no probability is subtracted."""

@@ -67,6 +67,9 @@ def _split_array(subject: str, domain: Domain[Any], value: Tensor) -> _Split:
     rows, event = value.axes[: -domain.rank], value.axes[-domain.rank :]
     if len({axis.over.size for axis in event}) > 1:
         raise ModelError(f"{subject} must be a square matrix, but has {ex.shape_text(value.shape)}")
+    if domain.may_be_ragged and (length := event[0].length) is not None:
+        event = (event[0]._replace(length=None),)
+        value = Tensor(event, ex.select(event[0].over < length, value.body, 0))
     return _Split(rows, event, Tensor(event, value.body).substitute)
 
 

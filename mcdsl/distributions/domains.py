@@ -24,6 +24,7 @@ class Domain(Generic[T]):
     requirements: Callable[[str, T], list[Requirement]]  # given what to call the value
     rank: int = 0  # how many of the argument's last axes belong to one row
     may_be_single: bool = False  # one number stands for a vector as long as the last argument's rows
+    may_be_ragged: bool = False  # a vector whose length differs from row to row is padded with zeros
 
     if TYPE_CHECKING:
 
@@ -44,6 +45,11 @@ def sums_to_one(subject: str, vector: Tensor) -> Requirement:
     total = ex.total(vector.indices, vector.body)
     message = f"{subject} must sum to 1, but sums to {{}}"
     return Requirement(abs(total - 1) <= _SUM_TOLERANCE, message, total, Enforcement.IDENTITY)
+
+
+def _not_all_zero(subject: str, vector: Tensor) -> Requirement:
+    total = ex.total(vector.indices, vector.body)
+    return must(f"the sum of {subject}", "positive", total > 0, total)
 
 
 def increasing(subject: str, vector: Tensor) -> Requirement:
@@ -87,7 +93,9 @@ REALS = _vector("a vector", REAL)
 CENTRE = replace(REALS, description="a vector, or one number for all", may_be_single=True)
 POSITIVES = _vector("a vector of positive numbers", POSITIVE)
 SIMPLEX = _vector("a vector of probabilities that sum to 1", NON_NEGATIVE, sums_to_one)
+WEIGHTS = _vector("a vector of numbers that are 0 or more, and not all 0", NON_NEGATIVE, _not_all_zero)
 INCREASING = _vector("an increasing vector", REAL, increasing)
+CUTS = replace(_vector("an increasing vector, or one number", ANY, increasing), may_be_single=True)
 
 
 def _rows_sum_to_one(subject: str, matrix: Tensor) -> list[Requirement]:

@@ -149,6 +149,11 @@ def ifelse(condition: Value, if_true: Value, if_false: Value) -> Value:
     return elementwise(ex.select, condition.numbers, if_true.numbers, if_false.numbers)
 
 
+@function
+def xlogy(a: Value, b: Value) -> Value:
+    return elementwise(lambda weight, x: ex.weighted(weight, ex.log(x)), a.numbers, b.numbers)
+
+
 # Reductions
 
 
@@ -244,6 +249,15 @@ def cumsum(x: Value, *, axis: Value | None = None) -> Value:
 
 
 _LONGEST_DIRECT_CUMSUM = 16  # a direct sum is quadratic, but stays visibly linear in its terms
+
+
+@function
+def sort(x: Value) -> Value:
+    along = _one_axis(x.numbers, None)
+    this, other, place = along.over, along.renewed(), along.renewed()._replace(labels=None)
+    body, rival = x.tensor.body, x.tensor[other.over]
+    rank = ex.tabulate([this], _over(Op.SUM, [other], ex.select(other.over < this, rival <= body, rival < body)))
+    return Value.of(_over(Op.SUM, [other], ex.select(ex.equal(rank[other.over], place.over), rival, 0)), [place])
 
 
 # Shapes

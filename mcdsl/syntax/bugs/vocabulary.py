@@ -30,7 +30,7 @@ DISTRIBUTIONS = {
     "dpois(rate)": "Poisson(rate)",
     "dt(mu, tau, k)": "StudentT(k, mu, 1 / sqrt(tau))",
     "dunif(a, b)": "Uniform(a, b)",
-    "dweib(v, rate)": "Weibull(v, rate^(-1 / v))",
+    "dweib(v, rate)": "Weibull(v, rate=rate)",
     "dwish(R, k)": "Wishart(k, inverse(R))",
 }
 FUNCTIONS = {
