@@ -55,7 +55,7 @@ def _not_all_zero(subject: str, vector: Tensor) -> Requirement:
 def increasing(subject: str, vector: Tensor) -> Requirement:
     k = ex.index(max(vector.shape[0] - 1, 0))
     message = f"{subject} must be increasing, but {{}} is not above the value before it"
-    return Requirement(vector[k] < vector[k + 1], message, vector[k + 1])
+    return Requirement(vector[k] < vector[k + 1] if k.size else ex.TRUE, message, vector[k + 1])
 
 
 def _number(
