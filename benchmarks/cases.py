@@ -20,6 +20,8 @@ class Case(NamedTuple):
     folder: Path = MODELS
     scale: int = 1  # times the usual rows
     suite: Path | None = None  # has the model and the data, in place of ours
+    suffix: str = ".mc"
+    jags_start: Callable[[Data], Data] | None = None  # from the data, where JAGS cannot find initial values itself
 
     @property
     def label(self) -> str:
@@ -27,7 +29,11 @@ class Case(NamedTuple):
 
     @property
     def model(self) -> Path:
-        return self.suite / "model.mc" if self.suite else self.folder / f"{self.name}.mc"
+        return self.suite / "model.mc" if self.suite else self.folder / f"{self.name}{self.suffix}"
+
+    @property
+    def jags_model(self) -> Path:
+        return (self.model if self.suffix == ".bug" else MODELS / f"{self.name}.bug").resolve()
 
     def from_suite(self, suite: Path) -> Case:
         """With SUITE/NAME/model.mc and data.json, scored on the "parameters" of reference.json."""

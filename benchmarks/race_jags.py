@@ -24,20 +24,29 @@ import mcdsl
 _VARIANTS = {"JAGS": (), "JAGS with glm": ("glm",)}
 
 
-def race(job: Job, arguments: argparse.Namespace) -> dict[str, object]:
-    def measure(tool: Callable[[int, int], Run]) -> Run:
-        def sample(draws: int) -> Run:
-            return tool(draws, min(draws, 1000))
+def measure(tool: Callable[[int, int], Run], arguments: argparse.Namespace) -> Run:
+    """A run of a tool, which takes the numbers of draws and of warm-up iterations, that is long enough to count."""
 
-        first = sample(arguments.draws)
-        return lengthened(first, sample, arguments.seconds, lambda run: run.seconds - run.warmup_seconds)
+    def sample(draws: int) -> Run:
+        return tool(draws, min(draws, 1000))
 
-    options = "--sampler", "gibbs", *only_scored(job.case)
-    ours = measure(lambda draws, warmup: sample_mcdsl(job, draws, "--warmup", warmup, *options))
-    peers = {}
+    return lengthened(sample(arguments.draws), sample, arguments.seconds, lambda run: run.seconds - run.warmup_seconds)
+
+
+def measure_jags(job: Job, arguments: argparse.Namespace) -> dict[str, Run]:
+    """With and without the glm module, but for a run that reaches the limit."""
+    runs = {}
     for name, modules in _VARIANTS.items():
         with contextlib.suppress(TimeoutError):
-            peers[name] = measure(functools.partial(sample_jags, job._replace(limit=arguments.limit), modules=modules))
+            tool = functools.partial(sample_jags, job._replace(limit=arguments.limit), modules=modules)
+            runs[name] = measure(tool, arguments)
+    return runs
+
+
+def race(job: Job, arguments: argparse.Namespace) -> dict[str, object]:
+    options = "--sampler", "gibbs", *only_scored(job.case)
+    ours = measure(lambda draws, warmup: sample_mcdsl(job, draws, "--warmup", warmup, *options), arguments)
+    peers = measure_jags(job, arguments)
     rates = {name: run.ess_per_second for name, run in {"mcdsl": ours, **peers}.items()}
     best = max(peers, key=rates.get, default=None)
     ratio, r_hat, gap = math.nan, ours.r_hat, math.nan

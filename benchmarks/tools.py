@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas
-from cases import MODELS, Case
+from cases import Case, Data
 from measuring import ENVIRONMENT, MCDSL, run_timed
 from runs import CHAINS, Run
 
@@ -33,9 +33,11 @@ class Job(NamedTuple):
     limit: float | None = None  # seconds for one run
 
 
-def sample_mcdsl(job: Job, draws: int, *options: object, cache: Path | None = None) -> Run:
+def sample_mcdsl(job: Job, draws: int | None, *options: object, cache: Path | None = None) -> Run:
+    """With no number of draws, it runs until it has converged."""
+    options += ("--draws", draws) if draws else ()
     out, scored = job.folder / "draws.csv", list(job.case.scored)
-    arguments = [job.case.model, "--data", job.data, "--draws", draws, "--seed", job.seed, "--out", out, "--json"]
+    arguments = [job.case.model, "--data", job.data, "--seed", job.seed, "--out", out, "--json"]
     output, start_to_disk = run_timed(MCDSL, "run", *arguments, *options, cache=cache, limit=job.limit)
     report = json.loads(output)
     timing = report["timing"]
@@ -64,12 +66,17 @@ def _stopped_after(limit: float | None, process: subprocess.Popen) -> Iterator[N
         timer.cancel()
 
 
-def sample_jags(job: Job, draws: int, warmup: int = 1000, modules: tuple[str, ...] = ()) -> Run:
-    with (job.folder / "data.R").open("w") as file:
-        for name, value in json.loads(job.data.read_text()).items():
-            numbers = ",".join(map(str, np.ravel(value, order="F")))
+def _write_dump(path: Path, data: Data) -> None:
+    with path.open("w") as file:
+        for name, value in data.items():
+            numbers = ",".join(map(str, np.ravel(value, order="F"))).replace("None", "NA")
             shape = ",".join(map(str, np.shape(value) or [1]))
-            print(f"{name} <- structure(c({numbers}), .Dim=c({shape}))", file=file)
+            print(f'"{name}" <- structure(c({numbers}), .Dim=c({shape}))', file=file)
+
+
+def sample_jags(job: Job, draws: int, warmup: int = 1000, modules: tuple[str, ...] = ()) -> Run:
+    _write_dump(job.folder / "data.R", data := json.loads(job.data.read_text()))
+    _write_dump(job.folder / "start.R", job.case.jags_start(data) if job.case.jags_start else {})
     with ThreadPoolExecutor(_JAGS_PROCESSES) as pool:
         parts = list(pool.map(functools.partial(_jags_process, job, draws, warmup, modules), range(_JAGS_PROCESSES)))
     series = np.concatenate([part.draws for part in parts], axis=1)
@@ -79,14 +86,15 @@ def sample_jags(job: Job, draws: int, warmup: int = 1000, modules: tuple[str, ..
 def _jags_process(job: Job, draws: int, warmup: int, modules: tuple[str, ...], process: int) -> Run:
     case, folder = job.case, job.folder
     stem, chains = f"process{process}", range(1, CHAINS // _JAGS_PROCESSES + 1)
+    start = (folder / "start.R").read_text()
     for chain in chains:
         seed = CHAINS * (CHAINS * job.seed + process) + chain
         (folder / f"{stem}seed{chain}.R").write_text(
-            f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {seed}\n'
+            f'{start}".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {seed}\n'
         )
     script = [
         *(f"load {module}" for module in modules),
-        f'model in "{(MODELS / case.name).resolve()}.bug"',
+        f'model in "{case.jags_model}"',
         'data in "data.R"',
         f"compile, nchains({len(chains)})",
         *(f'parameters in "{stem}seed{chain}.R", chain({chain})' for chain in chains),
