@@ -52,6 +52,9 @@ class Entry(ABC):
             raise self._error(content.culprit, f"{word} {content.cause}", content.fix)
         return content
 
+    def index_with(self, rank: int) -> None:  # noqa: B027
+        """Hear how many indices the model gives it, which matters where a format cannot tell 3 from [3]."""
+
     @functools.cached_property
     def numerals(self) -> dict[str, int]:
         """For numbers that were read from text: each distinct spelling, and the first cell that has it."""

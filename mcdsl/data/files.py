@@ -8,9 +8,7 @@ from mcdsl.errors import ModelError
 
 # Each is a module with a function `read`, imported only when a file needs it.
 _READERS = {
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".txt": "delimited",
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".dat", ".r", ".dump", ".in"], "text"),
     ".json": "json_object",
     ".xlsx": "workbook",
     ".parquet": "parquet",

@@ -29,6 +29,9 @@ class Inputs:
         headers = {entry.name for entry in entries}
         matched = match_names(entries, [name for name in outline.parents if name not in exact_only or name in headers])
         self.supplied = matched | dict(settings)
+        for name, rank in _ranks(outline).items():
+            if name in matched:
+                matched[name].index_with(rank)
         for name in settings:
             self._apply_setting(name)
         has_children = outline.ancestors(filter(outline.is_random, outline.definitions))
@@ -93,3 +96,16 @@ class Inputs:
         message += f" (the nearest column is '{column}')" if column else ""
         hint = "make the names agree, or pass --prior to sample the prior on purpose"
         return ModelError(message, self.outline.definitions[name][0].statement.target.span, hint)
+
+
+def _ranks(outline: Outline) -> dict[str, int]:
+    """How many indices each name has where the model indexes it."""
+    placed = [each for table in (outline.definitions, outline.observations) for own in table.values() for each in own]
+    roots = {root: None for statement, loops in [*placed, *outline.factors] for root in (statement, *loops[:1])}
+    ranks = {}
+    for node in (node for root in [*roots, *outline.functions.values()] for node in root.walk()):
+        if isinstance(node, ast.Subscript) and isinstance(node.base, ast.Name):
+            ranks[node.base.name] = len(node.indices)
+        elif isinstance(node, ast.Binding) and node.indices:
+            ranks[node.target.name] = len(node.indices)
+    return ranks
