@@ -139,5 +139,5 @@ def _joined(parser: Parser, columns: _Columns) -> NDArray[np.float64]:
     parser.allowed(math.prod(shape))
     array = np.full(shape, np.nan)
     for at, column in columns.items():
-        array[: len(column), *at] = column
+        np.moveaxis(array, 0, -1)[at][: len(column)] = column
     return array

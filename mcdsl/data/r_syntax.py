@@ -133,8 +133,8 @@ class Parser:
         if last is None or not (first.is_integer() and last.is_integer()):
             raise self.error("a range needs a whole number on each side of ':'")
         self._marks_of_r += 1
-        steps = np.arange(self.allowed(abs(last - first) + 1))
-        return first + (steps if first <= last else -steps).astype(float)
+        steps = np.arange(self.allowed(abs(last - first) + 1), dtype=np.float64)
+        return first + steps if first <= last else first - steps
 
     def allowed(self, count: float) -> int:
         """Count values that the file asks for without spelling them."""
@@ -194,7 +194,7 @@ class Parser:
 
 
 def are_sizes(cells: NDArray[Any]) -> bool:
-    return cells.dtype == float and all(size >= 0 and size.is_integer() for size in cells.tolist())
+    return cells.dtype == float and all(0 <= size < 2**53 and size.is_integer() for size in cells.tolist())
 
 
 def _unquoted(text: str) -> str:
