@@ -18,12 +18,12 @@ from mcdsl.graph.expressions import located
 from mcdsl.graph.limits import DEEPEST_EXPRESSION
 from mcdsl.inference.attempts import attempt_plans
 from mcdsl.inference.checking import Check, check_graph
+from mcdsl.inference.initial_values import InitialValues
 from mcdsl.inference.loading import installed
 from mcdsl.inference.planner import make_plan
 from mcdsl.inference.recording import array_name, select_outputs
 from mcdsl.inference.reporting import chain_reports, explanation, plan_entries
 from mcdsl.inference.runner import Progress, Settings
-from mcdsl.inference.starting import chosen_starts
 from mcdsl.naming import Names, listed
 from mcdsl.prediction.fit import ModelFit
 from mcdsl.results import Draws, Result, Timing
@@ -142,7 +142,7 @@ class Model:
         warmup: int | None = None,
         thin: int = 1,
         seed: int | None = None,
-        init: Mapping[str, Any] | None = None,
+        init: object = None,
         keep: Names = (),
         only: Names = (),
         max_time: float | None = None,
@@ -153,9 +153,9 @@ class Model:
     ) -> Result:
         """Sample the posterior. The arguments are the options of `mcdsl run`; see docs/python.md."""
         started = time.perf_counter()
-        starts_by_name = {name: list(v) if isinstance(v, list | tuple) else [v] for name, v in (init or {}).items()}
+        initial = InitialValues.of(init)
         if chains is None:
-            chains = max((len(own) for own in starts_by_name.values() if len(own) > 1), default=DEFAULT_CHAINS)
+            chains = initial.chains or DEFAULT_CHAINS
         seed = _chosen_seed(seed)
         _check_ranges(chains=chains, draws=draws, warmup=warmup, thin=thin, max_time=max_time)
         deadline = started + (max_time or (math.inf if draws else DEFAULT_MAX_TIME))
@@ -163,11 +163,12 @@ class Model:
         graph = self._graph(data, set, keep, only, prior)
         forecast = functools.partial(self._forecast, graph, list(set or ()), _kept(keep, only))
         new_rows = None if predict is None else forecast(predict)
-        starts = chosen_starts(graph, starts_by_name, chains)
+        defined = {node.target.name for node in self._program.walk() if isinstance(node, ast.Binding)}
+        starts, planned_start, start_notes = initial.starts(graph, defined, chains, seed)
         registry = installed().registry
         settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup)
         outputs = select_outputs(graph.outputs, listed(only))
-        planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, starts[0])
+        planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, planned_start)
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
         evidence = outcome.plan.log_evidence
         of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)
@@ -200,7 +201,7 @@ class Model:
             markov=chain_reports(graph),
             log_evidence=evidence.value if evidence else None,
             divergences=outcome.divergences,
-            notes=graph.notes + outcome.notes,
+            notes=graph.notes + start_notes + outcome.notes,
             warnings=graph.warnings + outcome.warnings,
             timing=Timing(outcome.compile_s, outcome.warmup_s, outcome.sampling_s, time.perf_counter() - started),
             fit=fit,

@@ -1,6 +1,7 @@
 """The command line's grammar. Values are only split here; the Python interface checks them."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -30,7 +31,11 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _starts(text: str) -> tuple[str, list[str]]:
+def _starts(text: str) -> Path | tuple[str, list[str]]:
+    if os.path.isfile(text) or ("=" not in text and Path(text).suffix):
+        return Path(text)
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"expected a file or NAME=VALUE, not {text!r}")
     name, values = _assignment(text)
     return name, split_list(values)
 
@@ -46,6 +51,18 @@ class _Collect(argparse.Action):
         if name in earlier:
             raise argparse.ArgumentError(self, f"{name!r} is given twice")
         setattr(namespace, self.dest, earlier | {name: value})
+
+
+class _CollectStarts(_Collect):
+    """Gathers NAME=V[,V...] in `init`, and files in `init_files`."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        if isinstance(values, Path):
+            vars(namespace).setdefault("init_files", []).append(values)
+        else:
+            super().__call__(parser, namespace, values, flag)
 
 
 class _Version(argparse.Action):
@@ -157,12 +174,18 @@ def _add_length_options(add: Callable[..., object]) -> None:
 def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the run").add_argument
     _add_length_options(add)
-    add("--init", metavar="NAME=V[,V...]", action=_Collect, type=_starts, help="one start, or one for each chain")
+    add(
+        "--init",
+        metavar="FILE|NAME=V[,V...]",
+        action=_CollectStarts,
+        type=_starts,
+        help="starts for all chains, or a file or value for each; repeatable",
+    )
     add("--save-warmup", action="store_true", help="keep the start and the warm-up, for plots and .nc files")
 
     add = parser.add_argument_group("output").add_argument
     add("--predict", metavar="FILE", action="append", type=Path, help="predict the outcome of these new rows")
-    add("--out", metavar="FILE", type=Path, help="write the draws to a .csv, .parquet or .nc file")
+    add("--out", metavar="FILE", type=Path, help="write the draws as .csv, .parquet, .nc or .coda")
     add(
         "--include",
         metavar="GROUPS",

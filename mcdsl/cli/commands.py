@@ -63,12 +63,17 @@ def _tune_process() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 
 
-def _run(path: Path, command_line: str, as_json: bool = False, **options: Any) -> Status:
+def _run(
+    path: Path, command_line: str, as_json: bool = False, init_files: Sequence[Path] = (), **options: Any
+) -> Status:
     from mcdsl.cli.outputs import Outputs
+    from mcdsl.inference.initial_values import InitialValues
     from mcdsl.results import text
 
     model, outputs = mcdsl.Model.from_file(path), Outputs.taken_from(options)
-    outputs.check([path, *model.data_files, *options.get("data", []), *options.get("predict", [])])
+    outputs.check([path, *model.data_files, *options.get("data", []), *options.get("predict", []), *init_files])
+    if init_files:
+        options["init"] = InitialValues(init_files, options.get("init", {}))
     if outputs.needs_warmup:
         options["save_warmup"] = True
     with progress_bar() as progress:

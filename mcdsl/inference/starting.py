@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,29 +11,12 @@ from mcdsl import expr as ex
 from mcdsl.analysis import find_valid_state
 from mcdsl.analysis.unconstrained import to_free_values
 from mcdsl.distributions import Structure
-from mcdsl.errors import ModelError, did_you_mean
-from mcdsl.graph import ModelGraph, Values, Variable, literal
+from mcdsl.errors import ModelError
+from mcdsl.graph import ModelGraph, Values, Variable
 from mcdsl.native import Machine
 
 _PRIOR_DRAWS = 5
 _WIDEST_LOG_SPREAD, _WIDEST_SPREAD, _WIDEST_COUNTS = 12.0, 100.0, 1e6
-
-
-def chosen_starts(graph: ModelGraph, init: Mapping[str, Sequence[Any]], chains: int) -> list[Values]:
-    """The values that the user gave, for each chain."""
-    starts: list[Values] = [{} for _ in range(chains)]
-    for name, given in init.items():
-        variables = [variable for variable in graph.variables if variable.layout.name == name]
-        if not variables:
-            hint = did_you_mean(name, (variable.layout.name for variable in graph.variables))
-            raise ModelError(f"--init names '{name}', which is not an unobserved random variable", hint=hint)
-        if len(given) not in (1, chains):
-            raise ModelError(f"--init gives '{name}' {len(given)} starts, but there are {chains} chains")
-        for chain, start in enumerate(starts):
-            value = given[chain % len(given)]
-            array = literal(value, f"--init {name}") if isinstance(value, str) else np.asarray(value)
-            start.update({variable.storage: variable.values_from(array, "start") for variable in variables})
-    return starts
 
 
 def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Values) -> None:

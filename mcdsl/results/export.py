@@ -16,13 +16,13 @@ import numpy as np
 
 from mcdsl.errors import ModelError
 from mcdsl.naming import Names
-from mcdsl.results.groups import INDEX_NAMES, apart_from, at_posterior_draws, requested, storable
+from mcdsl.results.groups import INDEX_NAMES, at_posterior_draws, column_names, requested
 from mcdsl.results.quantity import Floats
 
 if TYPE_CHECKING:
     from mcdsl.results.result import Result
 
-_CSV_BLOCK_VALUES = 1 << 15
+CSV_BLOCK_VALUES = 1 << 15
 _MOST_RUNS = 16
 _ROW_GROUP_VALUES = 1 << 22
 # Parquet's footer, which is held in memory, has an entry for each column of each row group.
@@ -48,11 +48,7 @@ class _Table:
     def __init__(self, result: Result, include: Collection[str]) -> None:
         self._chains, self._draws = result.chains, result.draws
         self._groups = at_posterior_draws(result, include)
-        self.header: list[str] = [*INDEX_NAMES]
-        for title, group in self._groups.items():
-            prefix = "" if title == "posterior" else f"{title}."
-            names = [storable(prefix + name) for quantity in group.quantities for name in quantity.names()]
-            self.header += apart_from(set(self.header), names)
+        self.header = column_names(self._groups, INDEX_NAMES)
 
     def blocks(self, rows: int, order: Literal["C", "F"]) -> Iterator[Floats]:
         """Each overwrites the one before, so that the draws are never copied whole."""
@@ -78,11 +74,11 @@ def write_csv(result: Result, path: Path, include: Collection[str]) -> None:
     csv.writer(first_line).writerow(map(as_text, table.header))
     with path.open("wb") as file:
         file.write(first_line.getvalue().removesuffix("\r\n").encode() + b"\n")
-        for block in table.blocks(max(1, _CSV_BLOCK_VALUES // len(table.header)), "C"):
-            file.write(_csv_rows(block))
+        for block in table.blocks(max(1, CSV_BLOCK_VALUES // len(table.header)), "C"):
+            file.write(csv_rows(block))
 
 
-def _csv_rows(rows: Floats) -> bytes:
+def csv_rows(rows: Floats) -> bytes:
     """Rows in the shortest digits that read back exactly. orjson finds those some twenty times faster than `repr`."""
     import orjson
 

@@ -3,13 +3,13 @@
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mcdsl.errors import ModelError
 from mcdsl.naming import Names
-from mcdsl.results import export
+from mcdsl.results import coda, export
 from mcdsl.results.groups import requested
 
 if TYPE_CHECKING:
@@ -35,8 +35,15 @@ _FORMATS = {
 
 def check_output(path: FilePath, inputs: Iterable[FilePath] = (), include: Names = ()) -> None:
     """Refuse what could not be written, or a path that is one of `inputs`, so that no run is wasted on it."""
-    _writer_for(path, requested(include))
-    check_writable(path, inputs)
+    targets, inputs = [Path(path)], list(inputs)
+    if coda.CodaNames.are_meant_by(Path(path)):
+        _refuse_the_prior(path, requested(include))
+        names = coda.CodaNames(Path(path))
+        targets = [names.index, *names.existing_chains().values()]
+    else:
+        _writer_for(path, requested(include))
+    for target in targets:
+        check_writable(target, inputs)
 
 
 def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
@@ -47,9 +54,25 @@ def check_writable(path: FilePath, inputs: Iterable[FilePath] = ()) -> None:
 
 def write(result: "Result", path: FilePath, include: Names = ()) -> None:
     groups = requested(include)
+    if coda.CodaNames.are_meant_by(Path(path)):
+        _refuse_the_prior(path, groups)
+        _write_coda(result, coda.CodaNames(Path(path)), groups)
+        return
     writer = _writer_for(path, groups)
     with replacing(path) as staged:
         writer(result, staged, groups)
+
+
+def _write_coda(result: "Result", names: coda.CodaNames, include: Collection[str]) -> None:
+    """No file moves until all are written. The index is away while they do, so nobody can read a mix of two runs."""
+    with ExitStack() as stack:
+        chains = [stack.enter_context(_staging(names.chain(n + 1))) for n in range(result.chains)]
+        staged_index, index = stack.enter_context(_staging(names.index))  # last in, so that errors name it
+        coda.write(result, staged_index, [staged for staged, _ in chains], include)
+        for old in [index, *names.stale_chains(result.chains)]:
+            old.unlink(missing_ok=True)
+        for staged, target in [*chains, (staged_index, index)]:
+            staged.replace(target)
 
 
 @contextmanager
@@ -63,12 +86,18 @@ def replacing(path: FilePath) -> Iterator[Path]:
 def _writer_for(path: FilePath, include: Collection[str]) -> Writer:
     chosen = _FORMATS.get(Path(path).suffix.lower())
     if chosen is None:
-        raise ModelError(f"cannot write {path}: unknown format", hint=f"the name must end in {' or '.join(_FORMATS)}")
-    if chosen.is_table and "prior" in include:
-        message = f"cannot write {path}: its rows are posterior draws, so it cannot include the prior"
-        raise ModelError(message, hint="write a .nc file, or make a second run with --prior")
+        hint = f"the name must end in {', '.join(_FORMATS)}, .coda or index.txt"
+        raise ModelError(f"cannot write {path}: unknown format", hint=hint)
+    if chosen.is_table:
+        _refuse_the_prior(path, include)
     export.require(f"writing {path}", chosen.extra, *chosen.modules)
     return chosen.writer
+
+
+def _refuse_the_prior(path: FilePath, include: Collection[str]) -> None:
+    if "prior" in include:
+        message = f"cannot write {path}: its rows are posterior draws, so it cannot include the prior"
+        raise ModelError(message, hint="write a .nc file, or make a second run with --prior")
 
 
 @contextmanager

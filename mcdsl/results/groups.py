@@ -45,6 +45,16 @@ def at_posterior_draws(result: Result, include: Collection[str]) -> dict[str, Gr
     return groups
 
 
+def column_names(groups: dict[str, Group], leading: Sequence[str]) -> list[str]:
+    """`leading`, and then a distinct name for each element."""
+    columns = [*leading]
+    for title, group in groups.items():
+        prefix = "" if title == "posterior" else f"{title}."
+        names = [storable(prefix + name) for quantity in group.quantities for name in quantity.names()]
+        columns += apart_from(set(columns), names)
+    return columns
+
+
 def at_prior_draws(result: Result) -> dict[str, Group]:
     """The prior has the posterior's elements, and the prior predictive has the observed ones."""
     prior = result.fit.prior()

@@ -125,7 +125,7 @@ def test_a_table_reads_back_exactly(suffix, grouped, tmp_path):
 
 def test_groups_known_at_fewer_draws_stay_in_line(monkeypatch, tmp_path):
     monkeypatch.setattr(runner, "_MOST_UNREPORTED_DRAWS", 600)
-    monkeypatch.setattr(export, "_CSV_BLOCK_VALUES", 404)
+    monkeypatch.setattr(export, "CSV_BLOCK_VALUES", 404)
     result = run("m ~ Normal(0, 1)\nother ~ Normal(0, 1)\ny ~ Normal(m, 1)", {"y": [1.0, 2.0]}, only="m", draws=1201)
     assert result.fit.stride == 4
     expected = stats.norm.logpdf(2, result["m"])

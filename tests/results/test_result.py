@@ -206,7 +206,7 @@ def test_an_older_file_survives_a_failed_write(failure, seen, tmp_path, monkeypa
     def fail(rows):
         raise failure
 
-    monkeypatch.setattr(export, "_csv_rows", fail)
+    monkeypatch.setattr(export, "csv_rows", fail)
     (tmp_path / "draws.csv").write_text("older")
     with pytest.raises(seen):
         written(result_of(quantity("theta")), tmp_path)
