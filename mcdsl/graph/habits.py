@@ -1,11 +1,13 @@
 """Names that people bring from BUGS, R, Stan, NumPy and PyMC, and what each is called here."""
 
+import re
 from collections.abc import Collection, Iterable
 
 from mcdsl.distributions import DISTRIBUTIONS
-from mcdsl.errors import ModelError, did_you_mean
+from mcdsl.errors import ModelError, Span, did_you_mean
 from mcdsl.syntax import ast
 
+_PREFIX = re.compile(r"((pm|np|pt|jnp|math|dist|scipy|stats|linalg|random)\.)+")
 # Where BUGS and R share a name and differ in meaning, both readings are given: the wrong one would still run.
 _DISTRIBUTIONS = {
     "dnorm": "Normal(mu, precision=tau) for BUGS's dnorm(mu, tau), or Normal(mu, sd) for R's",
@@ -25,7 +27,7 @@ _DISTRIBUTIONS = {
     "dmulti": "Multinomial(n, p) for BUGS's dmulti(p, n); the order differs",
     "dbern": "Bernoulli(p)",
     "dbeta": "Beta(a, b)",
-    "dcat": "Categorical(p), or Categorical(w / sum(w)) for weights, which JAGS rescales itself",
+    "dcat": "Categorical(p), or Categorical(weights=w) if they do not sum to 1",
     "dcauchy": "Cauchy(loc, scale)",
     "dchisqr dchisq chi_square": "ChiSquared(df)",
     "ddirch ddirich": "Dirichlet(alpha)",
@@ -139,10 +141,18 @@ def _distribution(name: str) -> str:
     return _entry(_DISTRIBUTIONS, name) or ("" if same is None else same.signatures()[0])
 
 
+def _prefixed(node: ast.Name) -> ModelError | None:
+    prefix = _PREFIX.match(node.name)
+    if prefix is None:
+        return None
+    span = Span(node.span.source, node.span.start, node.span.start + prefix.end())
+    return ModelError("functions and distributions have no prefix", span, f"leave out '{prefix[0]}'")
+
+
 def unknown_distribution(node: ast.Name) -> ModelError:
     known = _distribution(node.name)
     hint = f"write {known}" if known else did_you_mean(node.name, DISTRIBUTIONS)
-    return ModelError(f"unknown distribution '{node.name}'", node.span, hint)
+    return _prefixed(node) or ModelError(f"unknown distribution '{node.name}'", node.span, hint)
 
 
 def unknown_function(node: ast.Name, functions: Iterable[str], is_array: bool) -> ModelError:
@@ -153,10 +163,12 @@ def unknown_function(node: ast.Name, functions: Iterable[str], is_array: bool) -
     if not known and any(node.name in names.split() for names in _ABSENT):
         return ModelError(f"the language has no function '{node.name}'", node.span, _entry(_ABSENT, node.name))
     hint = f"write {known}" if known else did_you_mean(node.name, [*functions, *DISTRIBUTIONS])
-    return ModelError(f"unknown function '{node.name}'", node.span, hint)
+    return _prefixed(node) or ModelError(f"unknown function '{node.name}'", node.span, hint)
 
 
 def constant_hint(name: str) -> str:
+    if prefix := _PREFIX.match(name):
+        return f"leave out '{prefix[0]}'"
     known = _entry(_CONSTANTS, name)
     return known and f"write {known}"
 

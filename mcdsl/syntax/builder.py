@@ -31,17 +31,7 @@ class TreeBuilder(Transformer[Token, ast.Node]):
         self._levels: WeakKeyDictionary[ast.Node, tuple[int, int]] = WeakKeyDictionary()
 
     def _within_limits(self, node: _NodeT) -> _NodeT:
-        left_operand = node.left if isinstance(node, ast.Binary) else None
-        depth = nesting = 0
-        for child in node.children():
-            child_depth, child_nesting = self._levels.get(child, (0, 0))
-            depth = max(depth, child_depth + 1)
-            nesting = max(nesting, child_nesting + (child is not left_operand))
-        if nesting > limits.MAX_NESTING:
-            raise limits.too_nested(node.span)
-        if depth > limits.MAX_DEPTH:
-            raise limits.too_deep(node.span)
-        self._levels[node] = depth, nesting
+        self._levels[node] = limits.levels_of(node, self._levels)
         return node
 
     # Statements

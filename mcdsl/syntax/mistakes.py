@@ -7,11 +7,12 @@ from contextlib import suppress
 from lark import Token, UnexpectedCharacters, UnexpectedToken
 
 from mcdsl.errors import ModelError, Span, nearest
-from mcdsl.syntax.tokens import CLOSERS, NEWLINE, StrayCharacter, TokenStream
+from mcdsl.syntax.tokens import CLOSERS, NEWLINE, OPENS_AS_BUGS, StrayCharacter, TokenStream
 
 _RESERVED = {"in", "and", "or", "not", "inf", "NA", "true", "false"}
 _VALUE_STARTS = {"NAME", "NUMBER", "TEXT", "INF", "NA", "TRUE", "FALSE"}
 _EXCERPT = 200
+_BUGS_RELATION = re.compile(r"<-|~\s*+d(?!irichlet|ouble_|iscrete_)[a-z]")  # Stan has `model {` too
 _LOOP_FORM = "write 'for i in 1:N { ... }'"
 
 # The ASCII meant by characters that word processors and input methods put in, where NFKC does not give it.
@@ -100,7 +101,7 @@ def explain(failure: UnexpectedToken | UnexpectedCharacters | StrayCharacter, to
     position = failure.position if isinstance(failure, StrayCharacter) else failure.pos_in_stream
     assert position is not None
     span = Span(tokens.source, position, position + 1)
-    return _foreign(span, tokens) or _stray(span)
+    return _foreign(span, tokens) or stray_character(span)
 
 
 def _covering(pattern: str, at: Span) -> Span | None:
@@ -113,6 +114,9 @@ def _covering(pattern: str, at: Span) -> Span | None:
 
 def _foreign(at: Span, tokens: TokenStream) -> ModelError | None:
     if tokens.has_statements:
+        if _BUGS_RELATION.search(at.source.text) and (opening := OPENS_AS_BUGS.match(at.source.text)):
+            span = Span(at.source, *opening.span("opening"))
+            return ModelError("this is a BUGS model", span, "rename the file so that it ends in .bug")
         first: Span = tokens.statement[0].value if tokens.statement else at
         for pattern, cause, fix in _FOREIGN_STATEMENTS:
             if re.match(pattern, at.source.text[first.start : first.start + _EXCERPT]):
@@ -120,14 +124,10 @@ def _foreign(at: Span, tokens: TokenStream) -> ModelError | None:
     for pattern, fix in _FOREIGN_SIGNS:
         if sign := _covering(pattern, at):
             return ModelError(f"{sign.text!r} is not part of the language", sign, fix)
-    if prefix := _covering(r"(?<![\w.])(pm|np|pt|jnp|math|dist|stats)\.(?=\w)", at):
-        return ModelError("functions and distributions have no prefix", prefix, f"leave out '{prefix.text}'")
-    if name := _covering(r"(?<![\w.])[^\W\d]\w*(\.\w+)+", at):
-        return ModelError("a name cannot contain a dot", name, f"write '{name.text.replace('.', '_')}'")
     return None
 
 
-def _stray(span: Span) -> ModelError:
+def stray_character(span: Span) -> ModelError:
     character = span.text
     if character == '"':
         return ModelError("this text has no closing quote", span, 'end it with " on the same line')

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,12 @@ from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
 from mcdsl.errors import ModelError, Source, Span
 from mcdsl.syntax import ast, limits
 from mcdsl.syntax.builder import TreeBuilder
-from mcdsl.syntax.tokens import StrayCharacter, TokenStream
-
-_OPENS_AS_BUGS = re.compile(r"(\s|#[^\n]*+|/\*(?s:.*?)\*/)*+((model|data)(\s|;|#[^\n]*+)*+\{|var\s+[A-Za-z])")
+from mcdsl.syntax.tokens import OPENS_AS_BUGS, StrayCharacter, TokenStream
 
 
 def is_bugs(source: Source) -> bool:
     suffix = Path(source.name).suffix.lower()
-    return suffix in (".bug", ".bugs", ".jags") or suffix != ".mc" and bool(_OPENS_AS_BUGS.match(source.text))
+    return suffix in (".bug", ".bugs", ".jags") or suffix != ".mc" and bool(OPENS_AS_BUGS.match(source.text))
 
 
 def parse(text: str, name: str = "<model>") -> ast.Program:

@@ -11,6 +11,8 @@ from mcdsl.syntax.limits import MAX_NESTING, too_nested
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 NEWLINE = "_NEWLINE"
+_GAP = r"(?:\s|#[^\n]*+|/\*(?s:.*?)\*/)*+"
+OPENS_AS_BUGS = re.compile(rf"{_GAP}(?P<opening>(model|data)(?={_GAP};?{_GAP}\{{)|var(?=\b{_GAP}[A-Za-z]))")
 
 _STATEMENT_WORDS = {"OBSERVE", "FOR", "FACTOR", "DEF", "KEEP", "DATA", "CHAIN"}
 _BEFORE_A_STATEMENT = {"\n", ";", "{"}

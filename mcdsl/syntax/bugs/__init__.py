@@ -2,37 +2,37 @@
 
 from lark import UnexpectedCharacters, UnexpectedToken
 
-from mcdsl.errors import ModelError, Source, Span
+from mcdsl.errors import Source, Span
 from mcdsl.syntax import ast, limits
-from mcdsl.syntax.bugs.builder import BugsBuilder, Parsed
-from mcdsl.syntax.bugs.idioms import lowered
+from mcdsl.syntax.bugs import idioms, scopes, shapes
+from mcdsl.syntax.bugs.builder import BugsBuilder, Parsed, check_size
+from mcdsl.syntax.bugs.mistakes import explain
+from mcdsl.syntax.bugs.products import with_zero_products
+from mcdsl.syntax.bugs.sums import with_sums_solved
 from mcdsl.syntax.parser import cached_parser
 
 
 def parse_bugs(source: Source) -> ast.Program:
+    declared, data, model = _parsed(source)
+    whole = Span(source, 0, len(source.text))
+    check_size(ast.Program(whole, (*data, *model)), *(extent for own in declared.values() for extent in own))
+    statements = shapes.with_shapes_spelt_out(scopes.as_one_block(data, model), declared)
+    idioms.check_censoring(statements)
+    for rewrite in (with_sums_solved, idioms.with_known_simplexes, idioms.with_order_in_priors, with_zero_products):
+        statements = rewrite(statements)
+    check_size(program := ast.Program(whole, statements))
+    return program
+
+
+def _parsed(source: Source) -> Parsed:
     parser = cached_parser("bugs.lark", BugsBuilder, "contextual", "program").parse_interactive(source.text)
     try:
         for token in parser.iter_parse():  # each is fed to the parser once it has its place
+            assert token.start_pos is not None
             token.value = Span(source, token.start_pos, token.start_pos + len(token))
             if len(parser.parser_state.state_stack) > limits.MAX_STACK:
                 raise limits.too_nested(token.value)
-        parsed: Parsed = parser.feed_eof()
+        parsed: Parsed = parser.feed_eof()  # type: ignore[no-untyped-call]
     except (UnexpectedToken, UnexpectedCharacters) as failure:
-        raise _mistake(source, failure) from None
-    return ast.Program(Span(source, 0, len(source.text)), lowered(parsed))
-
-
-def _mistake(source: Source, failure: UnexpectedToken | UnexpectedCharacters) -> ModelError:
-    if isinstance(failure, UnexpectedToken) and failure.token.type == "$END":
-        end = len(source.text.rstrip())
-        return ModelError("the model ends too soon", Span(source, end - 1, end), "is a } missing?")
-    start = failure.pos_in_stream or 0
-    text = str(failure.token) if isinstance(failure, UnexpectedToken) else failure.char
-    hint = ""
-    if text in ("list", "Data", "Inits"):
-        hint = "put the data in a file of its own, for --data"
-    elif text in ("const", "inits"):
-        hint = "this is the language of BUGS 0.6; put constants in the data, and write model { ... }"
-    elif source.text[:start].rstrip().endswith(")") and text == "{":
-        hint = "BUGS has no `if`; use ifelse(), step() or equals()"
-    return ModelError(f"'{text}' is not expected here", Span(source, start, start + len(text)), hint)
+        raise explain(source, failure) from None
+    return parsed

@@ -1,86 +1,152 @@
 """`y ~ dsum(a, b)` with y observed: one term is solved for, b = y - a, and keeps its density as a factor."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Container, Sequence
+from typing import NamedTuple, TypeVar
 
 from mcdsl.errors import ModelError
 from mcdsl.syntax import ast, rewriting
-from mcdsl.syntax.bugs.builder import Statements
 from mcdsl.syntax.bugs.vocabulary import OBSERVED_SUM
 from mcdsl.syntax.printer import expression_text
+from mcdsl.syntax.rewriting import Loops, Statements
 
-Loops = tuple[ast.For, ...]
+_MOST_TERMS = 200
+_NodeT = TypeVar("_NodeT", bound=ast.Node)
+
+
+class _Source(NamedTuple):
+    """The draw that defines a term, in the counters of the loops around the sum."""
+
+    draw: ast.Draw
+    loop: ast.For | None  # a further loop of the draw's, which runs along a vector that holds the term
+    place: ast.Expression | None  # the term's index along that vector
 
 
 def with_sums_solved(model: Statements) -> Statements:
-    for statement, loops in list(rewriting.placed(model)):
-        match statement:
-            case ast.Draw(value=ast.Call(function=ast.Name(name=name), arguments=terms)) if name == OBSERVED_SUM:
-                model = _solved(model, statement, terms, loops)
-    return model
+    draws: dict[str, list[tuple[ast.Draw, Loops]]] = {}
+    for draw, loops in rewriting.placed(model):
+        if isinstance(draw, ast.Draw):
+            draws.setdefault(draw.target.name, []).append((draw, loops))
+    sums = [
+        (each, loops) for own in draws.values() for each, loops in own if rewriting.called(each.value) == OBSERVED_SUM
+    ]
+    if not sums:
+        return model
+    taken, bindings = rewriting.names(*model), rewriting.bindings(model)
+    changes: dict[ast.Statement, list[ast.Statement]] = {}
+    solved_for: dict[str, ast.Name] = {}
+    for constraint, loops in sums:
+        options = (
+            (draw, statements)
+            for term, rest in _solutions(constraint, bindings)
+            for draw, own_loops in draws.get(rewriting.parts(_summed(term))[0], ())
+            if draw not in changes and rewriting.called(draw.value) != OBSERVED_SUM
+            if (source := _source(draw, own_loops, _summed(term), loops, taken))
+            if (statements := _solved(source, term, rest, len(bindings[draw.target.name]) == 1))
+        )
+        if (chosen := next(options, None)) is None:
+            hint = (
+                "a term must be a random node, or a vector of them, that is defined in loops like those around the sum"
+            )
+            raise ModelError("this observed sum is not supported", constraint.value.span, hint)
+        changes[chosen[0]], changes[constraint] = [], chosen[1]
+        solved_for[chosen[0].target.name] = chosen[0].target
+    return *rewriting.replaced(model, changes), ast.Keep(model[-1].span, tuple(solved_for.values()))
 
 
-def _solved(model: Statements, constraint: ast.Draw, terms: Sequence[ast.Expression], loops: Loops) -> Statements:
-    span, rest = constraint.span, _element(constraint)
-    for term in reversed(terms):
-        base, indices = (term.base, term.indices) if isinstance(term, ast.Subscript) else (term, ())
-        if not isinstance(base, ast.Name):
-            continue
-        for other in (each for each in terms if each is not term):
-            rest = ast.Binary(span, "-", rest, rewriting.call("sum", span, other))
-        for draw, own_loops in rewriting.placed(model):
-            if (
-                isinstance(draw, ast.Draw)
-                and draw.target.name == base.name
-                and _are_alike(loops, own_loops[: len(loops)])
-            ):
-                if replacement := _replacement(draw, own_loops[len(loops) :], indices, rest):
-                    outer = own_loops[len(loops)] if own_loops[len(loops) :] else draw
-                    changes: dict[ast.Statement, list[ast.Statement]] = {constraint: [], outer: replacement}
-                    return (
-                        *rewriting.rewritten(model, lambda each: changes.get(each, [each])),
-                        ast.Keep(span, (base,)),
-                    )  # noqa: B023
-        rest = _element(constraint)
-    hint = "one of its terms must be a random node or vector that is defined in loops like those around the sum"
-    raise ModelError("this dsum is not supported", constraint.value.span, hint)
+def _summed(term: ast.Expression) -> ast.Expression:
+    return term.arguments[0] if isinstance(term, ast.Call) and term.function.name == "sum" else term
 
 
-def _replacement(
-    draw: ast.Draw, inner: Loops, indices: Sequence[ast.Expression], rest: ast.Expression
-) -> list[ast.Statement]:
-    """For the draw of a single term, or for the loop that draws a vector of them, whose last is then solved for."""
-    span, read, drawn = draw.span, list(map(expression_text, indices)), list(map(expression_text, draw.indices))
-
-    def solved(value: ast.Expression) -> list[ast.Statement]:
-        density = rewriting.call("logpdf", span, draw.value, _element(draw))
-        return [ast.Assign(span, draw.target, draw.indices, value), ast.Factor(span, density)]
-
-    if not inner:
-        is_single = not any(isinstance(index, ast.Range | ast.WholeAxis) for index in indices)
-        return solved(rest) if read == drawn and is_single else []
-    loop, extent = inner[0], inner[0].values
-    if inner[1:] or not isinstance(extent, ast.Range) or drawn != [*read[:-1], loop.variable.name]:
+def _solutions(
+    constraint: ast.Draw, bindings: dict[str, list[ast.Binding]]
+) -> list[tuple[ast.Expression, ast.Expression]]:
+    """Each term with what is left for it, from the last. Solving for one that another's law reads makes a cycle."""
+    if not isinstance(constraint.value, ast.Call):
         return []
-    if read[-1:] not in ([], [":"], [expression_text(extent)]):
-        return []
-    earlier = ast.Range(span, extent.first, ast.Binary(span, "-", extent.last, ast.Number(span, 1.0)))
-    others = rewriting.call("sum", span, ast.Subscript(span, draw.target, (*indices[:-1], earlier)))
+    terms, minus = constraint.value.arguments, functools.partial(ast.Binary, constraint.value.span, "-")
+    if len(terms) > _MOST_TERMS:
+        raise ModelError(
+            f"this sum has more than the limit of {_MOST_TERMS} terms", constraint.value.span, "sum a vector"
+        )
+    read = rewriting.names(*(each.value for name in rewriting.names(*terms) for each in bindings.get(name, ())))
+    by_merit = sorted(terms, key=lambda term: rewriting.parts(_summed(term))[0] not in read)
     return [
-        dataclasses.replace(loop, body=tuple(statement for statement in loop.body if statement is not draw)),
-        dataclasses.replace(loop, values=earlier, body=(draw,)),
-        dataclasses.replace(
-            loop,
-            values=ast.Range(span, extent.last, extent.last),
-            body=tuple(solved(ast.Binary(span, "-", rest, others))),
-        ),
+        (
+            term,
+            functools.reduce(minus, (other for other in terms if other is not term), rewriting.left_side(constraint)),
+        )
+        for term in reversed(by_merit)
     ]
 
 
-def _element(binding: ast.Binding) -> ast.Expression:
-    return ast.Subscript(binding.target.span, binding.target, binding.indices) if binding.indices else binding.target
+def _source(draw: ast.Draw, own: Loops, term: ast.Expression, loops: Loops, taken: Container[str]) -> _Source | None:
+    """None unless the passes of the sum's loops and of the draw's match one to one, but for one further loop."""
+    indices = rewriting.parts(term)[1] or tuple(ast.WholeAxis(term.span) for _ in draw.indices)
+    if len(indices) != len(draw.indices):
+        return None
+    own_counters, counters = ([loop.variable.name for loop in each] for each in (own, loops))
+    bound = {
+        drawn.name: index
+        for drawn, index in zip(draw.indices, indices, strict=True)
+        if isinstance(drawn, ast.Name) and drawn.name in own_counters
+    }
+    shared = {name: i.name for name, i in bound.items() if isinstance(i, ast.Name) and i.name in counters}
+    further = [name for name in own_counters if name not in shared]
+    if len(bound) != len(own) or sorted(shared.values()) != sorted(counters) or len(further) > 1:
+        return None
+    new_names = shared | {name: rewriting.unused_name(name, taken) for name in further if name in counters}
+    draw = rewriting.renamed(draw, new_names)
+    heads = {
+        name: rewriting.renamed(dataclasses.replace(loop, body=()), new_names)
+        for name, loop in zip(own_counters, own, strict=True)
+    }
+    pairs = [(heads[name].values, loops[counters.index(counter)].values) for name, counter in shared.items()]
+    loop, index = (heads[further[0]], bound[further[0]]) if further else (None, None)
+    pairs += [
+        (drawn, read)
+        for drawn, read in zip(draw.indices, indices, strict=True)
+        if read is not index and not (isinstance(read, ast.WholeAxis) and isinstance(drawn, ast.Range))
+    ]
+    return _Source(draw, loop, index) if all(expression_text(a) == expression_text(b) for a, b in pairs) else None
 
 
-def _are_alike(first: Loops, second: Loops) -> bool:
-    heads = ([(loop.variable.name, expression_text(loop.values)) for loop in loops] for loops in (first, second))
-    return next(heads) == next(heads)
+def _solved(source: _Source, term: ast.Expression, rest: ast.Expression, is_only_source: bool) -> list[ast.Statement]:
+    """The statements that take the place of the sum. A summed vector has its last element solved for."""
+    draw, loop, index = source
+    span, is_summed = draw.span, term is not _summed(term)
+    if loop is None or index is None:
+        is_single = not any(isinstance(each, ast.Range | ast.WholeAxis) for each in draw.indices) and draw.indices
+        return _with_value(draw, rest) if is_single or not is_summed else []
+    if not isinstance(extent := loop.values, ast.Range):
+        return []
+    part = extent if isinstance(index, ast.WholeAxis) and is_only_source else index
+    if isinstance(part, ast.WholeAxis) or isinstance(part, ast.Range) != is_summed:
+        return []
+    position = part.last if isinstance(part, ast.Range) else part
+    before = ast.Range(span, extent.first, _shifted(position, -1))
+    after = ast.Range(span, _shifted(position, 1), extent.last)
+    if isinstance(part, ast.Range):
+        others = _at(rewriting.left_side(draw), loop, dataclasses.replace(before, first=part.first))
+        rest = ast.Binary(span, "-", rest, rewriting.call("sum", span, others))
+    ranges = [before] if expression_text(position) == expression_text(extent.last) else [before, after]
+    free: Sequence[ast.Statement] = [dataclasses.replace(loop, span=span, values=each, body=(draw,)) for each in ranges]
+    return [*free, *_with_value(_at(draw, loop, position), rest)]
+
+
+def _at(node: _NodeT, loop: ast.For, value: ast.Expression) -> _NodeT:
+    """In one pass of a loop."""
+    uses = {name for name in rewriting.variables(node) if name.name == loop.variable.name}
+    return rewriting.rebuilt(node, lambda original, copy: value if original in uses else copy)
+
+
+def _with_value(draw: ast.Draw, value: ast.Expression) -> list[ast.Statement]:
+    density = rewriting.call("logpdf", draw.span, draw.value, rewriting.left_side(draw))
+    return [ast.Assign(draw.span, draw.target, draw.indices, value), ast.Factor(draw.span, density)]
+
+
+def _shifted(node: ast.Expression, step: int) -> ast.Expression:
+    if isinstance(node, ast.Number):
+        return ast.Number(node.span, node.value + step)
+    return ast.Binary(node.span, "+" if step > 0 else "-", node, ast.Number(node.span, float(abs(step))))
