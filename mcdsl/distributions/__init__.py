@@ -8,19 +8,21 @@ from mcdsl.distributions.binomial import Bernoulli, BetaBinomial, Binomial, Hype
 from mcdsl.distributions.categorical import Categorical, Multinomial, OrderedLogistic, first_category
 from mcdsl.distributions.censored import Censored
 from mcdsl.distributions.circular import VonMises
-from mcdsl.distributions.coarsened import Interval
+from mcdsl.distributions.coarsened import Interval, Rounded
 from mcdsl.distributions.construction import Argument, build_batch
 from mcdsl.distributions.extremes import Gumbel, Pareto, Weibull
 from mcdsl.distributions.family import Family, Form
-from mcdsl.distributions.gamma import ChiSquared, Exponential, Gamma, InverseGamma
+from mcdsl.distributions.gamma import ChiSquared, Exponential, FRatio, Gamma, GeneralizedGamma, InverseGamma
 from mcdsl.distributions.logistic import Laplace, Logistic
 from mcdsl.distributions.mixture import Mixture, ZeroInflated
 from mcdsl.distributions.multivariate_normal import MvNormal, MvStudentT
+from mcdsl.distributions.noncentral import NoncentralChiSquared, NoncentralHypergeometric, NoncentralT
 from mcdsl.distributions.normal import HalfNormal, LogNormal, Normal, SkewNormal
 from mcdsl.distributions.ordered import Ordered
 from mcdsl.distributions.poisson import Geometric, NegativeBinomial, Poisson
 from mcdsl.distributions.sequence import MarkovChain, Transition
 from mcdsl.distributions.student import Cauchy, HalfCauchy, HalfStudentT, StudentT
+from mcdsl.distributions.subset import Subset
 from mcdsl.distributions.truncation import Truncated, truncate
 from mcdsl.distributions.uniform import DiscreteUniform, Uniform
 from mcdsl.distributions.unnormalised import Density, Flat, LogDensity
@@ -47,10 +49,12 @@ __all__ = [
     "Distribution",
     "Enforcement",
     "Exponential",
+    "FRatio",
     "Family",
     "Flat",
     "Form",
     "Gamma",
+    "GeneralizedGamma",
     "Geometric",
     "Gumbel",
     "HalfCauchy",
@@ -70,15 +74,20 @@ __all__ = [
     "MvNormal",
     "MvStudentT",
     "NegativeBinomial",
+    "NoncentralChiSquared",
+    "NoncentralHypergeometric",
+    "NoncentralT",
     "Normal",
     "Ordered",
     "OrderedLogistic",
     "Pareto",
     "Poisson",
     "Requirement",
+    "Rounded",
     "SkewNormal",
     "Structure",
     "StudentT",
+    "Subset",
     "Support",
     "Tails",
     "Transition",

@@ -105,20 +105,29 @@ def _recur(level: Callable[[Expr, Expr], Expr]) -> Expr:
 def summed_tails(distribution: Distribution, x: Expr) -> Tails:
     """The tails of a finite discrete distribution, term by term."""
     lower, upper, *_ = distribution.support
+    k = over_range(distribution, "cumulative probabilities")
+
+    def log_sum(first: Expr, last: Expr) -> Expr:
+        return log_sum_between(k, distribution.log_density, first, last)
+
+    return Tails(log_sum(lower, x), log_sum(x + 1, upper))
+
+
+def log_sum_between(k: Expr, log_term: Callable[[Expr], Expr], first: Expr, last: Expr) -> Expr:
+    return ex.logsumexp(k, log_term(first + k), ex.to_int(ex.clamp(last - first + 1, 0.0, ex.extent(k))))
+
+
+def over_range(distribution: Distribution, summed: str) -> Expr:
+    """An index long enough for the values of a finite discrete distribution in any row."""
+    lower, upper, *_ = distribution.support
     width = upper - lower
     most = np.nanmax(ex.evaluate(width, ex.in_order(width.free)), initial=0) if width.is_constant else math.inf
     if most > _MOST_SUMMED:
         raise ModelError(
-            f"{distribution.name}'s cumulative probabilities are summed term by term, "
+            f"{distribution.name}'s {summed} are summed term by term, "
             f"so the data must fix its range, at no more than {_MOST_SUMMED:,} values"
         )
-    k = ex.index(int(most) + 1)
-
-    def log_sum(first: Expr, last: Expr) -> Expr:
-        count = ex.to_int(ex.clamp(last - first + 1, 0.0, ex.extent(k)))
-        return ex.logsumexp(k, distribution.log_density(first + k), count)
-
-    return Tails(log_sum(lower, x), log_sum(x + 1, upper))
+    return ex.index(int(most) + 1)
 
 
 def log_integral(log_integrand: Callable[[Expr], Expr], start: Operand, stop: Expr) -> Expr:

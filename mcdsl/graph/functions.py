@@ -11,7 +11,6 @@ import numpy as np
 
 from mcdsl import expr as ex
 from mcdsl.data import check_numeric_labels
-from mcdsl.distributions import Batch, Enforcement
 from mcdsl.errors import ModelError
 from mcdsl.expr import Axis, Expr, Op, Operand, Tensor
 from mcdsl.graph.guards import fold
@@ -36,6 +35,13 @@ OPERATORS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "or": operator.or_,
 }
 
+
+def _asinh(x: Expr) -> Expr:
+    size = ex.select(x < 0, -x, x)  # unlike abs, this has the right slope at 0
+    near = ex.log1p(size + ex.square(size) / (1 + ex.sqrt(1 + ex.square(size))))
+    return ex.select(x < 0, -1.0, 1.0) * ex.select(size < 1e8, near, ex.log(size) + math.log(2))
+
+
 _ELEMENTWISE: dict[str, Callable[[Expr], Expr]] = {
     "exp": ex.exp,
     "log": ex.log,
@@ -46,7 +52,16 @@ _ELEMENTWISE: dict[str, Callable[[Expr], Expr]] = {
     "sin": ex.sin,
     "cos": ex.cos,
     "tan": ex.tan,
+    "asin": lambda x: 2 * ex.atan(x / (1 + ex.sqrt((1 - x) * (1 + x)))),
+    "acos": lambda x: 2 * ex.atan(ex.sqrt((1 - x) / (1 + x))),
+    "atan": ex.atan,
+    "sinh": lambda x: 0.5 * (ex.expm1(x) - ex.expm1(-x)),
+    "cosh": lambda x: 0.5 * (ex.exp(x) + ex.exp(-x)),
     "tanh": ex.tanh,
+    "asinh": _asinh,
+    "acosh": lambda x: ex.log1p(x - 1 + ex.sqrt(x - 1) * ex.sqrt(x + 1)),
+    "atanh": lambda x: 0.5 * (ex.log1p(x) - ex.log1p(-x)),
+    "trunc": lambda x: ex.select(x < 0, ex.ceil(x), ex.floor(x)),
     "floor": ex.floor,
     "ceil": ex.ceil,
     "round": ex.round_even,
@@ -154,6 +169,13 @@ def xlogy(a: Value, b: Value) -> Value:
     return elementwise(lambda weight, x: ex.weighted(weight, ex.log(x)), a.numbers, b.numbers)
 
 
+@function
+def is_close(a: Value, b: Value) -> Value:
+    """Equal but for rounding, with the tolerance of JAGS's `equals`."""
+    near = elementwise(lambda x, y: abs(x - y) < 16 * math.ulp(1.0), a.numbers, b.numbers)
+    return near._replace(is_condition=True)
+
+
 # Reductions
 
 
@@ -175,7 +197,7 @@ def _one_axis(x: Tensor, axis: Value | None) -> Axis:
     return chosen[0]
 
 
-def _over(op: Op, axes: Sequence[Axis], body: Operand) -> Expr:
+def reduced_over(op: Op, axes: Sequence[Axis], body: Operand) -> Expr:
     for axis in reversed(axes):
         body = ex.reduce(op, axis.over, body, axis.length)
     return ex.as_expr(body)
@@ -200,36 +222,38 @@ def _extreme(pairwise: Callable[[Expr, Expr], Expr], reduced: Callable[..., Valu
 
 
 def _mean(axes: Sequence[Axis], body: Expr) -> Expr:
-    return _over(Op.SUM, axes, body) / _over(Op.SUM, axes, 1)
+    return reduced_over(Op.SUM, axes, body) / reduced_over(Op.SUM, axes, 1)
 
 
 def _sd(axes: Sequence[Axis], body: Expr) -> Expr:
-    return ex.sqrt(_over(Op.SUM, axes, ex.square(body - _mean(axes, body))) / (_over(Op.SUM, axes, 1) - 1))
+    return ex.sqrt(
+        reduced_over(Op.SUM, axes, ex.square(body - _mean(axes, body))) / (reduced_over(Op.SUM, axes, 1) - 1)
+    )
 
 
 FUNCTIONS.update(
-    sum=_reduction(lambda axes, body: _over(Op.SUM, axes, body)),
-    prod=_reduction(lambda axes, body: _over(Op.PRODUCT, axes, body)),
-    logsumexp=_reduction(lambda axes, body: _over(Op.LOGSUMEXP, axes, body)),
+    sum=_reduction(lambda axes, body: reduced_over(Op.SUM, axes, body)),
+    prod=_reduction(lambda axes, body: reduced_over(Op.PRODUCT, axes, body)),
+    logsumexp=_reduction(lambda axes, body: reduced_over(Op.LOGSUMEXP, axes, body)),
     mean=_reduction(_mean),
     sd=_reduction(_sd),
-    max=_extreme(ex.maximum, _reduction(lambda axes, body: _over(Op.LARGEST, axes, body))),
-    min=_extreme(ex.minimum, _reduction(lambda axes, body: -_over(Op.LARGEST, axes, -body))),
+    max=_extreme(ex.maximum, _reduction(lambda axes, body: reduced_over(Op.LARGEST, axes, body))),
+    min=_extreme(ex.minimum, _reduction(lambda axes, body: -reduced_over(Op.LARGEST, axes, -body))),
 )
 
 
 @function
 def argmax(x: Value, *, axis: Value | None = None) -> Value:
     along, body = _one_axis(x.numbers, axis), x.tensor.body
-    is_peak = ex.equal(body, _over(Op.LARGEST, [along], body))
-    first = -_over(Op.LARGEST, [along], ex.select(is_peak, -(along.over + 1), -ex.INF))
+    is_peak = ex.equal(body, reduced_over(Op.LARGEST, [along], body))
+    first = -reduced_over(Op.LARGEST, [along], ex.select(is_peak, -(along.over + 1), -ex.INF))
     return Value.of(first, [own for own in x.tensor.axes if own.over is not along.over])
 
 
 @function
 def softmax(x: Value, *, axis: Value | None = None) -> Value:
     body = x.numbers.body
-    return Value.of(ex.exp(body - _over(Op.LOGSUMEXP, [_one_axis(x.tensor, axis)], body)), x.tensor.axes)
+    return Value.of(ex.exp(body - reduced_over(Op.LOGSUMEXP, [_one_axis(x.tensor, axis)], body)), x.tensor.axes)
 
 
 @function
@@ -251,19 +275,10 @@ def cumsum(x: Value, *, axis: Value | None = None) -> Value:
 _LONGEST_DIRECT_CUMSUM = 16  # a direct sum is quadratic, but stays visibly linear in its terms
 
 
-@function
-def sort(x: Value) -> Value:
-    along = _one_axis(x.numbers, None)
-    this, other, place = along.over, along.renewed(), along.renewed()._replace(labels=None)
-    body, rival = x.tensor.body, x.tensor[other.over]
-    rank = ex.tabulate([this], _over(Op.SUM, [other], ex.select(other.over < this, rival <= body, rival < body)))
-    return Value.of(_over(Op.SUM, [other], ex.select(ex.equal(rank[other.over], place.over), rival, 0)), [place])
-
-
 # Shapes
 
 
-def _length(axis: Axis) -> Expr:
+def axis_length(axis: Axis) -> Expr:
     return ex.extent(axis.over) if axis.length is None else axis.length
 
 
@@ -275,30 +290,22 @@ def matrix_axes(x: Value) -> tuple[Axis, Axis]:
 
 @function
 def length(x: Value) -> Value:
-    return Value.of(_over(Op.SUM, x.tensor.axes, 1))
+    return Value.of(reduced_over(Op.SUM, x.tensor.axes, 1))
 
 
 @function
 def nrow(x: Value) -> Value:
-    return Value.of(_length(x.tensor.axes[0] if len(x.shape) == 1 else matrix_axes(x)[0]))
+    return Value.of(axis_length(x.tensor.axes[0] if len(x.shape) == 1 else matrix_axes(x)[0]))
 
 
 @function
 def ncol(x: Value) -> Value:
-    return Value.of(_length(matrix_axes(x)[1]))
+    return Value.of(axis_length(matrix_axes(x)[1]))
 
 
 @function
-def rep(x: Value, times: Value) -> Value:
-    """A value, or a whole vector, `times` over."""
-    count = times.count("the number of repeats")
-    if len(x.shape) > 1 or any(axis.length is not None for axis in x.tensor.axes):
-        raise ModelError("rep repeats a single value or a vector of fixed length")
-    if not x.shape:
-        return Value(Tensor([Axis(ex.index(count))], x.tensor.body), x.words)
-    check_size(count * x.shape[0], "this repetition", MOST_DEFINED)
-    cycle = ex.data(np.tile(np.arange(x.shape[0]), count))
-    return Value(Tensor.build(cycle.shape, lambda i: x.tensor[cycle[i]]), x.words)
+def dim(x: Value) -> Value:
+    return stack([Value.of(axis_length(axis)) for axis in x.tensor.axes] or [Value.of(1)])
 
 
 @function
@@ -311,6 +318,12 @@ def transpose(x: Value) -> Value:
     if len(x.shape) == 1:
         raise ModelError("a vector has no transpose", hint="x[new, :] is a row and x[:, new] a column")
     return Value(Tensor(matrix_axes(x)[::-1], x.tensor.body), x.words)
+
+
+@function
+def reverse_axes(x: Value) -> Value:
+    """A matrix's transpose. A vector stays as it is."""
+    return Value(Tensor(x.tensor.axes[::-1], x.tensor.body), x.words)
 
 
 @function
@@ -382,46 +395,4 @@ class _Unlisted(ex.Site):
         return f"the label '{label}' is not in the list given to index"
 
 
-# Densities as values
-
-
-def _against(distribution: Batch, x: Value) -> tuple[Batch, Expr | Tensor]:
-    """The distribution and the value on common axes."""
-    rank = len(distribution.distribution.event)
-    value = x.numbers.substitute({})
-    split = max(len(value.axes) - rank, 0)
-    axes, (move, _) = ex.broadcast([value.axes[:split], distribution.axes])
-    renewed = [axis.renewed() for axis in axes]
-    onto = {axis.over: new.over for axis, new in zip(axes, renewed, strict=True)}
-    body = ex.substitute(ex.substitute(value.body, move), onto)
-    fitted = distribution.fit([*renewed, *value.axes[split:]])
-    event = [*renewed, *value.axes[split:]][len(fitted.axes) :]
-    return fitted, Tensor(event, body) if event else body
-
-
-def _where_valid(batch: Batch, conditions: Sequence[Expr], value: Expr, otherwise: float) -> Value:
-    outer = value.free.union(axis.over for axis in batch.axes)
-    is_valid = ex.all_of(ex.everywhere(ex.in_order(c.free - outer), c) if c.free - outer else c for c in conditions)
-    return Value.of(ex.select(is_valid, value, otherwise), batch.axes)
-
-
-@function
-def logpdf(distribution: Batch, x: Value) -> Value:
-    batch, value = _against(distribution, x)
-    row, element = batch.distribution, value.body if isinstance(value, Tensor) else value
-    support = row.support
-    conditions = [
-        r.condition for r in (*row.requirements(), *row.restrictions(value)) if r.enforcement is not Enforcement.FATAL
-    ]
-    conditions += [ex.is_finite(element), *(edge.condition for edge in row.edges(element))]
-    conditions += [support.lower <= element, element <= support.upper, *[ex.is_whole(element)] * support.discrete]
-    return _where_valid(batch, conditions, row.log_density(value), -np.inf)
-
-
-@function
-def logcdf(distribution: Batch, x: Value) -> Value:
-    batch, value = _against(distribution, x)
-    row = batch.distribution
-    if isinstance(value, Tensor) or not row.normalised:
-        raise ModelError(f"{row.name} has no cumulative distribution function")
-    return _where_valid(batch, [r.condition for r in row.requirements()], row.log_cdf(value), np.nan)
+from mcdsl.graph import array_functions, density_functions  # noqa: E402, F401  (they add to FUNCTIONS)

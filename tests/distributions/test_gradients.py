@@ -14,6 +14,8 @@ POINTS = (0.0, 0.23, 0.71, 1.0, 2.0, 2.6, 3.0, 5.0, 6.0, 9.0)
 def check(call, native):
     states = {}
     distribution = call.batch(states).distribution
+    if call.name == "NoncentralHypergeometric":  # only its odds may be random
+        distribution = type(distribution)(*call.arguments[:3], distribution.odds)
     x, i = ex.state("x", [len(POINTS)]), ex.index(len(POINTS))
     states[x] = np.array(POINTS)
     support, density = distribution.support, distribution.log_density(x[i])

@@ -16,7 +16,9 @@ SCIPY_BACKED = {Op.NDTRI, Op.GAMMAINC, Op.GAMMAINCC, Op.BETAINC}
 def with_states(call):
     """Sums over a range need it fixed by the data; everything else is tested with parameters that can change."""
     states = {}
-    return call.batch(None if call.name in ("BetaBinomial", "Hypergeometric") else states).distribution, states
+    return call.batch(
+        None if call.name in ("BetaBinomial", "Hypergeometric", "NoncentralHypergeometric") else states
+    ).distribution, states
 
 
 def possible(distribution, states):
@@ -38,7 +40,7 @@ def assert_follows(sample, cdf, jumps):
 
 def test_the_table_has_every_univariate_distribution_and_form():
     elsewhere = {"MarkovChain", "Dirichlet", "Multinomial", "Ordered", "Flat", "Density", "LogDensity"}
-    elsewhere |= {"MvNormal", "MvStudentT", "Wishart", "InverseWishart", "LKJ"}
+    elsewhere |= {"MvNormal", "MvStudentT", "Wishart", "InverseWishart", "LKJ", "Subset", "Interval", "Rounded"}
     assert {call.name for call, _ in UNIVARIATE} == set(DISTRIBUTIONS) - elsewhere
     used = {DISTRIBUTIONS[call.name].bind(call.arguments, call.keywords)[0] for call, _ in UNIVARIATE}
     for name in set(DISTRIBUTIONS) - elsewhere - {"Censored"}:

@@ -10,50 +10,102 @@ from mcdsl.syntax.parser import parse_expression
 DISTRIBUTIONS = {
     "dbern(p)": "Bernoulli(p)",
     "dbeta(a, b)": "Beta(a, b)",
+    "dbetabin(a, b, n)": "BetaBinomial(n, a, b)",
     "dbin(p, n)": "Binomial(n, p)",
     "dcat(p)": "Categorical(weights=p)",
     "dchisqr(k)": "ChiSquared(k)",
-    "ddexp(mu, tau)": "Laplace(mu, 1 / tau)",
+    "ddexp(mu, tau)": "Laplace(mu, rate=tau)",
     "ddirch(alpha)": "Dirichlet(alpha)",
     "dexp(rate)": "Exponential(rate)",
+    "df(n, m)": "FRatio(n, m)",
     "dflat()": "Flat()",
     "dgamma(shape, rate)": "Gamma(shape, rate)",
+    "dgen.gamma(r, rate, b)": "GeneralizedGamma(r, rate, b)",
+    "dhyper(n1, n2, m1, psi)": "NoncentralHypergeometric(m1, n1, n2, psi)",
     "dinterval(t, cuts)": "Interval(t, cuts)",
     "dlnorm(mu, tau)": "LogNormal(mu, precision=tau)",
-    "dlogis(mu, tau)": "Logistic(mu, 1 / tau)",
+    "dlogis(mu, tau)": "Logistic(mu, rate=tau)",
     "dmnorm(mu, Omega)": "MvNormal(mu, precision=Omega)",
     "dmnorm.vcov(mu, Sigma)": "MvNormal(mu, Sigma)",
+    "dmt(mu, Omega, k)": "MvStudentT(k, mu, precision=Omega)",
     "dmulti(p, n)": "Multinomial(n, weights=p)",
+    "dnchisqr(k, delta)": "NoncentralChiSquared(k, delta)",
     "dnegbin(p, r)": "NegativeBinomial(n=r, p=p)",
     "dnorm(mu, tau)": "Normal(mu, precision=tau)",
+    "dnormmix(mu, tau, p)": "Mixture(p / sum(p), Normal(mu, precision=tau))",
+    "dnt(mu, tau, k)": "NoncentralT(k, mu, 1 / sqrt(tau))",
     "dpar(alpha, c)": "Pareto(c, alpha)",
     "dpois(rate)": "Poisson(rate)",
-    "dt(mu, tau, k)": "StudentT(k, mu, 1 / sqrt(tau))",
+    "dround(t, digits)": "Rounded(t, digits)",
+    "dsample(p, n)": "Subset(n, p)",
+    "dt(mu, tau, k)": "StudentT(k, mu, precision=tau)",
     "dunif(a, b)": "Uniform(a, b)",
     "dweib(v, rate)": "Weibull(v, rate=rate)",
     "dwish(R, k)": "Wishart(k, inverse(R))",
 }
+_CIRCULAR = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+_SPELT_ALIKE = [
+    *["abs", "exp", "log", "sqrt", "trunc", "logit", "probit", "cloglog", *_CIRCULAR],
+    *["dim", "inverse", "length", "logdet", "mean", "order", "rank", "sd", "sort"],
+]
 FUNCTIONS = {
-    **{
-        f"{name}(x)": f"{name}(x)"
-        for name in ["abs", "cos", "exp", "log", "sin", "sqrt", "tan", "tanh", "logit", "probit", "cloglog"]
-    },
-    **{f"{name}(x)": f"{name}(x)" for name in ["inverse", "length", "logdet", "mean", "prod", "sd", "sort"]},
-    "equals(x, y)": "x == y",
+    **{f"{name}(x)": f"{name}(x)" for name in _SPELT_ALIKE},
+    **{f"{prefix}{name}(x)": f"a{name}(x)" for name in _CIRCULAR for prefix in ("a", "arc")},
+    "dinterval(t, cuts)": "sum(cuts < t)",
+    "dround(t, digits)": "round(t * 10^digits) / 10^digits",
+    "equals(x, y)": "is_close(x, y)",
     "icloglog(x)": "inv_cloglog(x)",
     "ifelse(x, a, b)": "ifelse(x, a, b)",
     "ilogit(x)": "inv_logit(x)",
-    "inprod(x, y)": "sum(x * y)",
+    "inprod(x, y)": "inner(x, y)",
+    "interp.lin(x, xs, ys)": "interpolate(x, xs, ys)",
     "logfact(x)": "lgamma(x + 1)",
     "loggam(x)": "lgamma(x)",
     "phi(x)": "Phi(x)",
+    "plogis(x, mu, tau)": "inv_logit((x - mu) * tau)",
+    "pnorm(x, mu, tau)": "Phi((x - mu) * sqrt(tau))",
     "pow(x, y)": "x^y",
+    "qlogis(p, mu, tau)": "mu + logit(p) / tau",
+    "qnorm(p, mu, tau)": "mu + probit(p) / sqrt(tau)",
+    "rep(x, times)": "rep(x, times)",
+    "round(x)": "floor(x + 0.5)",  # JAGS takes -2.5 to -2, whatever its manual says
     "step(x)": "x >= 0",
-    "t(x)": "transpose(x)",
+    "t(x)": "reverse_axes(x)",  # JAGS has no row vectors: t(v) acts as v
 }
-_ALIASES = {"dbinom": "dbin", "dchisq": "dchisqr", "ddirich": "ddirch", "dnbinom": "dnegbin", "dweibull": "dweib"}
+# By the prefix that replaces a distribution's d. Those that FUNCTIONS lists have a plainer form there.
+_OF_DISTRIBUTIONS = {
+    "logdensity.": "logpdf({}, x)",
+    "d": "exp(logpdf({}, x))",
+    "p": "exp(logcdf({}, x))",
+    "q": "quantile({}, x)",
+}
+_JOINED_BY = {"max": "max", "min": "min", "sum": "+", "prod": "*"}
+_ALIASES = {
+    "dbinom": "dbin",
+    "dchisq": "dchisqr",
+    "ddirich": "ddirch",
+    "dggamma": "dgen.gamma",
+    "dnbinom": "dnegbin",
+    "dnchisq": "dnchisqr",
+    "dweibull": "dweib",
+}
 _INVERSE_LINKS = {"log": "exp", "logit": "inv_logit", "probit": "Phi", "cloglog": "inv_cloglog"}
-_REFUSED = {"cut": "it stops information from flowing back, so the model has no joint posterior"}
+_REFUSED = {
+    "cut": "it stops information from flowing back, so the model has no joint posterior",
+    "drw1": "JAGS does not document it, and leaves its sum to the sampler; give each step a dnorm",
+    "dloglik": "it belongs to OpenBUGS; use the zeros trick, or `factor` in a .mc model",
+    "car.normal car.l1 car.proper mv.car spatial.exp spatial.disc spatial.pred spatial.unipred pois.conv": (
+        "it belongs to GeoBUGS, and JAGS does not have it"
+    ),
+    "dgev dgpar dstable density cumulative deviance eigen.vals gammap integral ode ode.solution solution "
+    "p.valueM post.p.value prior.p.value ranked replicate.post replicate.postM replicate.prior": (
+        "it belongs to OpenBUGS, and JAGS does not have it"
+    ),
+    "dscaled.gamma dscaled.wishart dordered.logit dordered.probit": "it belongs to JAGS's glm module",
+    "dmstate mexp": "it belongs to JAGS's msm module",
+    "dpick": "it is an undocumented part of JAGS's mix module",
+    "dwiener dlogwiener": "it belongs to the wiener module for JAGS",
+}
 OBSERVED_SUM = "dsum"
 
 
@@ -64,14 +116,18 @@ def distribution(name: ast.Name, arguments: Sequence[ast.Expression], span: Span
 
 
 def function(name: ast.Name, arguments: Sequence[ast.Expression], span: Span) -> ast.Expression:
-    if name.name in ("max", "min", "sum"):
-        parts = [rewriting.call(name.name, span, argument) for argument in arguments]
-        return functools.reduce(functools.partial(_combined, name.name, span), parts)
+    if name.name == "c":
+        return rewriting.call("concat", span, *arguments)
+    if name.name == OBSERVED_SUM:
+        return functools.reduce(functools.partial(_joined, "+", span), arguments)
+    if name.name in _JOINED_BY:
+        parts: list[ast.Expression] = [rewriting.call(name.name, span, argument) for argument in arguments]
+        return functools.reduce(functools.partial(_joined, _JOINED_BY[name.name], span), parts)
     return _instance("function", name, arguments, span)
 
 
-def _combined(name: str, span: Span, left: ast.Expression, right: ast.Expression) -> ast.Expression:
-    return ast.Binary(span, "+", left, right) if name == "sum" else rewriting.call(name, span, left, right)
+def _joined(how: str, span: Span, left: ast.Expression, right: ast.Expression) -> ast.Expression:
+    return rewriting.call(how, span, left, right) if how.isalpha() else ast.Binary(span, how, left, right)
 
 
 def inverse_link(link: ast.Name, value: ast.Expression) -> ast.Expression:
@@ -85,6 +141,10 @@ def inverse_link(link: ast.Name, value: ast.Expression) -> ast.Expression:
 @functools.cache
 def _table(kind: str) -> dict[str, tuple[list[str], str]]:
     table = {}
+    if kind == "function":
+        for name, (own, distribution) in _table("distribution").items():
+            for prefix, meaning in _OF_DISTRIBUTIONS.items():
+                table[prefix + name[1:]] = ["x", *own], meaning.format(distribution)
     for signature, meaning in (DISTRIBUTIONS if kind == "distribution" else FUNCTIONS).items():
         name, _, parameters = signature.removesuffix(")").partition("(")
         table[name] = parameters.split(", ") if parameters else [], meaning
@@ -93,8 +153,9 @@ def _table(kind: str) -> dict[str, tuple[list[str], str]]:
 
 def _instance(kind: str, name: ast.Name, arguments: Sequence[ast.Expression], span: Span) -> ast.Expression:
     table, key = _table(kind), _ALIASES.get(name.name, name.name)
-    if key in _REFUSED:
-        raise ModelError(f"'{key}' is not supported: {_REFUSED[key]}", name.span)
+    for names, reason in _REFUSED.items():
+        if key in names.split():
+            raise ModelError(f"'{key}' is not supported: {reason}", name.span)
     if key not in table:
         raise ModelError(f"unknown {kind} '{name.name}'", name.span, did_you_mean(name.name, table))
     parameters, meaning = table[key]
