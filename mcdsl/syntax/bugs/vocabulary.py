@@ -117,7 +117,10 @@ def distribution(name: ast.Name, arguments: Sequence[ast.Expression], span: Span
 
 def function(name: ast.Name, arguments: Sequence[ast.Expression], span: Span) -> ast.Expression:
     if name.name == "c":
-        return rewriting.call("concat", span, *arguments)
+        are_literals = all(
+            isinstance(each.operand if isinstance(each, ast.Unary) else each, ast.Number) for each in arguments
+        )
+        return ast.List(span, tuple(arguments)) if are_literals else rewriting.call("concat", span, *arguments)
     if name.name == OBSERVED_SUM:
         return functools.reduce(functools.partial(_joined, "+", span), arguments)
     if name.name in _JOINED_BY:
