@@ -5,7 +5,7 @@ import functools
 from collections.abc import Container, Sequence
 from typing import NamedTuple, TypeVar
 
-from mcdsl.errors import ModelError
+from mcdsl.errors import ModelError, Span
 from mcdsl.syntax import ast, rewriting
 from mcdsl.syntax.bugs.vocabulary import OBSERVED_SUM
 from mcdsl.syntax.printer import expression_text
@@ -50,9 +50,12 @@ def with_sums_solved(model: Statements) -> Statements:
                 "a term must be a random node, or a vector of them, that is defined in loops like those around the sum"
             )
             raise ModelError("this observed sum is not supported", constraint.value.span, hint)
-        changes[chosen[0]], changes[constraint] = [], chosen[1]
+        changes[chosen[0]] = []
+        changes[constraint] = [dataclasses.replace(each, span=constraint.span) for each in chosen[1]]
         solved_for[chosen[0].target.name] = chosen[0].target
-    return *rewriting.replaced(model, changes), ast.Keep(model[-1].span, tuple(solved_for.values()))
+    file = model[-1].span.source
+    end = Span(file, len(file.text), len(file.text))
+    return *rewriting.replaced(model, changes), ast.Keep(end, tuple(solved_for.values()))
 
 
 def _summed(term: ast.Expression) -> ast.Expression:
