@@ -3,7 +3,7 @@
 | Fence | What is done with it |
 |---|---|
 | `mc` | Run as a model, briefly |
-| `mc NAME`, `csv NAME`, `json NAME`, `python NAME` | Saved as that file, which a later snippet must use |
+| `mc NAME`, or so with `bugs`, `csv`, `json`, `python` or `r` | Saved as that file, which a later snippet must use |
 | `python` | Executed, in one namespace for the page |
 | `sh` | Each line that starts with `mcdsl` is run, and exits 0 unless it ends in `# exits N` |
 | `text output` | Must be part of what the last command printed |
@@ -48,7 +48,7 @@ def test_snippets_run(page, tmp_path, monkeypatch, capsys):
         match label.split():
             case ["mc"]:
                 assert mcdsl.Model.from_string(text).run(draws=100, warmup=100, seed=1).warnings == [], text
-            case ["mc" | "csv" | "json" | "python", name]:
+            case ["mc" | "csv" | "json" | "python" | "bugs" | "r", name]:
                 assert any(name in later for _, later in snippets[number + 1 :]), f"nothing uses {name}"
                 Path(name).write_text(text, encoding="utf-8")
             case ["python"]:

@@ -49,6 +49,9 @@ class Target(NamedTuple):
         """The rows, and the right side over them."""
         message = f"the left side has {ex.shape_text(sizes(a.over for a in self.axes))}, "
         message += f"but the right side has {ex.shape_text(value.shape)}"
+        if len(value.axes) > len(self.axes):  # axes of length 1 hold nothing
+            spare = {axis.over: ex.const(0) for axis in value.axes if axis.over.size == 1 and axis.length is None}
+            value = Tensor([axis for axis in value.axes if axis.over not in spare], ex.substitute(value.body, spare))
         padded = [1] * (len(self.axes) - len(value.axes)) + list(value.shape)
         if len(padded) > len(self.axes) or any(
             n not in (1, a.over.size) for n, a in zip(padded, self.axes, strict=True)

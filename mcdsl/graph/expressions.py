@@ -152,6 +152,9 @@ class Expressions:
                 return self._subscript(node, scope)
             case ast.Truncated(distribution=inner, lower=lower, upper=upper):
                 limits = [self._settled(self.value(limit, scope), scope) for limit in (lower, upper)]
+                if isinstance(node, ast.FixedTruncated) and isinstance(inner, ast.Call):
+                    parameters = [*inner.arguments, *inner.keywords.values()]
+                    habits.check_fixed([self.value(each, scope) for each in parameters], node.span)
                 return truncate(self.distribution(inner, scope), *limits)
             case ast.Call():
                 result = self._call(node, scope)
@@ -194,6 +197,8 @@ class Expressions:
         for link in reversed(chain):
             right = self.value(link.right, scope)
             with located(link.span):
+                if isinstance(link, ast.Conforming):
+                    habits.check_conforming(result.shape, right.shape)
                 result = binary(link.operator, result, right)
         return result
 

@@ -1,10 +1,13 @@
 """Names that people bring from BUGS, R, Stan, NumPy and PyMC, and what each is called here."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import dropwhile
 
+from mcdsl import expr as ex
 from mcdsl.distributions import DISTRIBUTIONS
 from mcdsl.errors import ModelError, Span, did_you_mean
+from mcdsl.graph.values import Value
 from mcdsl.syntax import ast
 
 _PREFIX = re.compile(r"((pm|np|pt|jnp|math|dist|scipy|stats|linalg|random)\.)+")
@@ -186,6 +189,20 @@ def check_call(node: ast.Call) -> None:
     for keyword, value in node.keywords.items():
         if keyword not in parameters and (hint := _keyword_hint(family.name, keyword, parameters)):
             raise ModelError(f"{family.name} has no parameter '{keyword}'", value.span, hint)
+
+
+def check_fixed(parameters: Iterable[Value], span: Span) -> None:
+    """Where the parameters are random, WinBUGS's I(,) leaves out the normaliser, and JAGS refuses it."""
+    if not all(ex.without_checks(parameter.tensor.body).is_constant for parameter in parameters):
+        message = "I(,) means censoring here, since the distribution depends on something unobserved"
+        raise ModelError(message, span, "write T(,) for truncation, or dinterval for censoring")
+
+
+def check_conforming(*shapes: Sequence[int]) -> None:
+    """JAGS reads a matrix of one column as a vector, where broadcasting would make a square of the two."""
+    if len({tuple(dropwhile(lambda size: size == 1, shape)) for shape in shapes} - {()}) > 1:
+        message = f"one side has {ex.shape_text(shapes[0])}, and the other has {ex.shape_text(shapes[1])}"
+        raise ModelError(message, hint="a matrix of one column is read as a vector by x[, 1]")
 
 
 def _keyword_hint(family: str, keyword: str, parameters: Collection[str]) -> str:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mcdsl.data import Entry, loosely_equal, match_names
 from mcdsl.errors import ModelError, did_you_mean, nearest
 from mcdsl.graph.habits import constant_hint
@@ -57,10 +60,13 @@ class Inputs:
     def _check_definition(self, name: str, statement: ast.Binding, has_children: bool) -> None:
         entry, span = self.supplied.get(name), statement.target.span
         if not self.outline.is_random(name):
-            if entry is not None:
+            if entry is not None and not (statement.indices and _gaps(entry).any()):
                 hint = "rename one of them, or replace a constant with --set"
                 raise ModelError(f"'{name}' is defined here and is also in {entry.origin}", span, hint)
             return
+        if isinstance(statement, ast.HiddenDraw) and entry is not None and not _gaps(entry).all():
+            message = f"'{name}' is read only through sort(), and so cannot have values in {entry.origin}"
+            raise ModelError(message, span, "give the observed values a name of their own, and join them with c()")
         if name in self.outline.observations or entry is not None and entry.name == name or not has_children:
             return
         similar = entry or next(
@@ -96,6 +102,11 @@ class Inputs:
         message += f" (the nearest column is '{column}')" if column else ""
         hint = "make the names agree, or pass --prior to sample the prior on purpose"
         return ModelError(message, self.outline.definitions[name][0].statement.target.span, hint)
+
+
+def _gaps(entry: Entry) -> NDArray[np.bool_]:
+    values = entry.values()
+    return np.isnan(values) if values.dtype.kind == "f" else np.zeros(values.shape, bool)
 
 
 def _ranks(outline: Outline) -> dict[str, int]:

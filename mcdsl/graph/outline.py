@@ -22,7 +22,7 @@ class Placed(NamedTuple):
 
 def measured_name(call: ast.Call, functions: Container[str]) -> ast.Name | None:
     """The `y` of `length(y)`, which asks for a shape and reads no value."""
-    is_measure = call.function.name in ("length", "nrow", "ncol") and call.function.name not in functions
+    is_measure = call.function.name in ("length", "nrow", "ncol", "dim") and call.function.name not in functions
     if is_measure and not call.keywords and len(call.arguments) == 1 and isinstance(call.arguments[0], ast.Name):
         return call.arguments[0]
     return None

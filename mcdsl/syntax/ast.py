@@ -73,6 +73,10 @@ class Binary(Expression):
     right: Expression
 
 
+class Conforming(Binary):
+    """Its operands must have the same shape, unless one is a single value."""
+
+
 @dataclass(eq=False, repr=False)
 class Call(Expression):
     """A function or a distribution with its arguments."""
@@ -89,6 +93,10 @@ class Truncated(Expression):
     distribution: Expression
     lower: Expression
     upper: Expression
+
+
+class FixedTruncated(Truncated):
+    """Its distribution must not depend on anything unobserved."""
 
 
 class WholeAxis(Expression):
@@ -124,6 +132,10 @@ class Binding(Statement):
 
 class Draw(Binding):
     """`x ~ Distribution(...)`."""
+
+
+class HiddenDraw(Draw):
+    """The data must hold no value of its array."""
 
 
 class Assign(Binding):

@@ -33,6 +33,8 @@ CONSTANTS = [
     ("var x[3]; model { x[1] <- 1 x[2] <- 2 o <- length(x) }", {}, [3]),
     ("var o[2, 2]; model { for (i in 1:length(o[, 1])) { o[i, ] <- v * i } }", {"v": V}, [2, 4, 1, 2]),
     ("data { y[2] <- 2 } model { y[1] <- 3 o <- y }", {}, [3, 2]),
+    ("o[2] <- o[1] + 1", {"o": [5, NA]}, [5, 6]),
+    ("o[1] <- v[2:2] o[2:3] <- A[, 1:1]", {"A": A, "v": V}, [1, 1, 3]),
     ("l <- log(x) o <- c(0 * log(0), x * log(x), log(x) * 2 * x, x * (l - 1))", {"x": 0}, [0, 0, 0, 0]),
 ]
 
@@ -42,6 +44,8 @@ HALF_NORMAL, LARGER_OF_TWO = math.sqrt(2 / math.pi), 1 / math.sqrt(math.pi)
 MEANS = [
     ("T <- 0 o ~ dnorm(T, 1) T(T,)", {}, [HALF_NORMAL]),
     ("o ~ dnorm(0, 1) I(, 0) I <- 1", {}, [-HALF_NORMAL]),
+    ("m ~ dnorm(0, 1) o ~ dnorm(m, 1) I(0,)", {"m": 0}, [HALF_NORMAL]),
+    ("data { D <- dim(A) } model { for (i in 1:D[1]) { A[i, 2] ~ dnorm(o, 1) } o ~ dnorm(0, 1) }", {"A": A}, [2]),
     ("o ~ dpois(3) T(1.5, 3)", {}, [2.5]),
     (f"data {{ y[2] <- 4 }} model {{ {TWO_ROWS} }}", {"y": [5, NA]}, [3]),
     (f"var y[2]; data {{ y[1] <- 2 }} model {{ {TWO_ROWS} }}", {}, [1]),
@@ -151,6 +155,13 @@ def test_a_refusal_points_at_the_bugs_text(text, place, message):
         bugs(text).check()
     assert error.value.span.text == place
     assert message in str(error.value)
+
+
+def test_data_that_would_change_the_meaning_are_refused():
+    with pytest.raises(mcdsl.ModelError, match="one column"):
+        bugs("o <- sum(column * v)").check({"column": [[1], [3]], "v": V})
+    with pytest.raises(mcdsl.ModelError, match="only through sort"):
+        bugs("for (i in 1:2) { z[i] ~ dnorm(0, 1) } o <- sort(z)").check({"z": [2, NA]})
 
 
 def test_an_empty_file_is_refused():

@@ -17,7 +17,6 @@ def parse_bugs(source: Source) -> ast.Program:
     whole = Span(source, 0, len(source.text))
     check_size(ast.Program(whole, (*data, *model)), *(extent for own in declared.values() for extent in own))
     statements = shapes.with_shapes_spelt_out(scopes.as_one_block(data, model), declared)
-    idioms.check_censoring(statements)
     for rewrite in (with_sums_solved, idioms.with_known_simplexes, idioms.with_order_in_priors, with_zero_products):
         statements = rewrite(statements)
     check_size(program := ast.Program(whole, statements))

@@ -24,10 +24,6 @@ class Parsed(NamedTuple):
     model: Statements
 
 
-class Censoring(ast.Truncated):
-    """`I(,)`, which is truncation only if the distribution's parameters are fixed."""
-
-
 def _spelt(operator: Token) -> Token:
     token = Token(operator.type, _OPERATORS.get(str(operator), str(operator)))
     token.value = operator.value
@@ -75,13 +71,14 @@ class BugsBuilder(TreeBuilder):
         if lower is None and upper is None:
             return call
         ends = lower or ast.Number(word.value, float("-inf")), upper or ast.Number(end.value, float("inf"))
-        return (Censoring if word.startswith("I") else ast.Truncated)(between(name, end), call, *ends)
+        return (ast.FixedTruncated if word.startswith("I") else ast.Truncated)(between(name, end), call, *ends)
 
     def limits(self, word: Token, lower: ast.Expression | None, upper: ast.Expression | None, close: Token) -> _Limits:
         return word, lower, upper, close
 
     def binary(self, left: ast.Expression, operator: Token, right: ast.Expression) -> ast.Expression:  # type: ignore[override]
-        return super().binary(left, _spelt(operator), right)
+        node = super().binary(left, _spelt(operator), right)
+        return node if node.operator == "@" else self._within_limits(ast.Conforming(**vars(node)))
 
     def unary(self, operator: Token, operand: ast.Expression) -> ast.Expression:
         return super().unary(_spelt(operator), operand)

@@ -3,28 +3,10 @@
 import dataclasses
 from collections import Counter
 
-from mcdsl.errors import ModelError
 from mcdsl.syntax import ast, rewriting
-from mcdsl.syntax.bugs.builder import Censoring
-from mcdsl.syntax.bugs.facts import CONTINUOUS, Fact, operands
+from mcdsl.syntax.bugs.facts import CONTINUOUS
 from mcdsl.syntax.printer import expression_text
 from mcdsl.syntax.rewriting import Loops, Statements
-
-
-def check_censoring(model: Statements) -> None:
-    """Where the parameters are random, WinBUGS's I(,) leaves out the normaliser, and JAGS refuses it."""
-    limited = [each.value for each, _ in rewriting.placed(model) if isinstance(each, ast.Draw)]
-    if not (laws := [law for law in limited if isinstance(law, Censoring)]):
-        return
-    is_random = Fact(
-        model,
-        lambda node, holds: any(map(holds, operands(node))),
-        lambda own, holds: any(isinstance(each, ast.Draw) or holds(each.value) for each in own),
-    )
-    for law in laws:
-        for name in filter(is_random, rewriting.variables(law.distribution)):
-            message = f"I(,) means censoring here, since the distribution depends on the random '{name.name}'"
-            raise ModelError(message, law.span, "write T(,) for truncation, or dinterval for censoring")
 
 
 def with_known_simplexes(model: Statements) -> Statements:
@@ -64,7 +46,9 @@ def with_order_in_priors(model: Statements) -> Statements:
             continue
         if _is_exchangeable(draw, loops, sorted_parts[name]):
             law = rewriting.call("Ordered", draw.value.span, draw.value)
-            changes.setdefault(loops[0], [loops[0]]).append(ast.Draw(draw.span, draw.target, (loops[0].values,), law))
+            changes.setdefault(loops[0], [loops[0]]).append(
+                ast.HiddenDraw(draw.span, draw.target, (loops[0].values,), law)
+            )
             changes[draw] = []
             ordered.add(name)
 
