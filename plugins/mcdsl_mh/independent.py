@@ -1,7 +1,8 @@
 """Independence Metropolis-Hastings. Proposals do not depend on the state, so a batch of them is evaluated at once.
 
 It sticks wherever the proposal is too thin, and R-hat cannot see that. So its claim is tentative: it gives up unless
-every chain climbs to the same mode and the weights have a light tail, and it goes on watching them as it runs.
+every chain climbs to the same mode, the weights have a light tail and little mass lies beyond the proposal's reach.
+It goes on watching the weights as it runs.
 The first proposal of each batch is a random-walk step, which can leave a point that independent ones cannot.
 """
 
@@ -13,10 +14,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcdsl.plugin import Claim, Coordinates, Declined, Expr, Kernel, Kind, Machine, Step, Target, expr, split_continuous
+from mcdsl.plugin import (
+    Claim,
+    Coordinates,
+    Declined,
+    Expr,
+    Kernel,
+    Kind,
+    Machine,
+    Step,
+    Target,
+    Variable,
+    expr,
+    split_continuous,
+)
 from mcdsl_mh.batches import BATCH, Batches, for_each_lane
 from mcdsl_mh.climbing import Peak, climb
 from mcdsl_mh.proposal import COMPONENTS, HEAVIEST_TAIL, Proposal, Sample, fit
+from mcdsl_mh.reach import MOST_MISSED, beyond_reach
 
 _MOST_DIMENSIONS, _ALWAYS_TRIED = 50, 12
 _ROWS_FOR_EACH_DIMENSION = 10  # past a few dimensions, only a nearly normal posterior can be covered
@@ -24,6 +39,7 @@ _NEGLIGIBLE = 9.0  # a mode with this much less log mass
 _LONGEST_AUTOCORRELATION = 12.0  # steps; NUTS is as quick, and safer
 _LARGEST_SHARE = 0.01  # of all the weight, for one proposal
 _SHORTEST_JUDGED = 20_000  # proposals; a weight that is tolerable among so many shows well enough in the ESS of fewer
+_LAST_DIGITS, _SMALLEST = 1e-13, 1e-280  # this near a bound, relatively or absolutely, a number soon rounds onto it
 # In operations on one lane.
 _PROPOSAL_COST, _ELEMENT_COST, _FITTING_BUDGET, _HEAVY = 300, 250, 3e7, 1e5
 
@@ -40,6 +56,14 @@ def claim_independent(target: Target, is_named: bool) -> Claim | Declined:
         return Declined(variables, "independent proposals would miss the neck of a hierarchy's funnel")
     reason = f"{size} dimension{'s' * (size > 1)}, by independent proposals fitted in warm-up"
     return Claim(variables, Kind.GENERIC, reason, Independent(coordinates, target.eliminated), is_tentative=True)
+
+
+def _is_clear_of_rounding(variable: Variable) -> Expr:
+    """A proposal that rounds onto a bound or overflows is rejected, which cuts off any posterior that goes on there."""
+    (lower, upper), x = variable.envelope, variable.element
+    size = expr.maximum(x, -x)
+    margin = _LAST_DIGITS * size + _SMALLEST
+    return expr.everywhere(variable.indices, (lower < x - margin) & (x + margin < upper) & (size < 1 / _SMALLEST))
 
 
 class Independent(Step):
@@ -63,6 +87,7 @@ class Independent(Step):
         self._log_weight, self._log_proposal = expr.state("log weight"), expr.state("log proposal")
         self._steps, self._left = (expr.state(name, (), expr.Type.INT) for name in ("steps", "left"))
         self._tried, self._accepted, self._heaviest = map(expr.state, ("tried", "accepted", "heaviest"))
+        self._at_edge = expr.state("at edge")  # steps whose draw was nearly lost to rounding
 
     def survey(self, machine: Machine) -> int:
         start = self._batches.position(machine)
@@ -86,14 +111,22 @@ class Independent(Step):
             if lower < _NEGLIGIBLE and np.linalg.norm(np.linalg.solve(best.axes, peak.position - best.position)) > 1:
                 return "the chains found different modes"
         count = int(np.clip(_FITTING_BUDGET / self._step_cost, 400, 3000))
+        heights = functools.partial(self._batches.at, machines[0])
         try:
             with np.errstate(all="ignore"):
-                sample = fit(best, functools.partial(self._batches.at, machines[0]), count, machines[0].random)
+                sample = fit(best, heights, count, machines[0].random)
                 steps = self._steps_for_each_draw(sample)
         except np.linalg.LinAlgError:
             steps = 0
         if any(site.fatal for site, *_ in machines[0].failures()) or not steps:
             return "no proposal covers the posterior"
+        with np.errstate(all="ignore"):
+            witness = beyond_reach(sample, heights, machines[0].random)
+        if witness is not None:  # whichever sampler runs next must account for where the chains were left
+            self._batches.move_to(machines[0], witness)
+        machines[0].failures()  # the points tried are no part of the posterior
+        if witness is not None:
+            return "the posterior reaches further than any proposal"
         for machine in machines:
             self._adopt(machine, sample.proposal, sample.log_mean_weight, steps)
         return ""
@@ -154,10 +187,12 @@ class Independent(Step):
             kernel.set_all([(left, left - count), (remaining, remaining - count)])
             kernel.stop_if(remaining < 1)
         kernel.set_all([(self._left[()], left), (self._log_weight[()], log_weight)])
-        for total, more in ((self._tried, expr.to_real(self._steps[()])), (self._accepted, accepted)):
-            kernel.set(total[()], expr.select(warming_up, 0.0, total[()] + more))
         for variable, place in zip(coordinates.variables, coordinates.places, strict=True):
             kernel.set(variable.element, self._values[place])
+        steps = expr.to_real(self._steps[()])
+        at_edge = expr.select(expr.all_of(map(_is_clear_of_rounding, coordinates.variables)), 0.0, steps)
+        for total, more in ((self._tried, steps), (self._accepted, accepted), (self._at_edge, at_edge)):
+            kernel.set(total[()], expr.select(warming_up, 0.0, total[()] + more))
 
     def _emit_batch(self, kernel: Kernel, whitened: Expr, log_proposals: Expr, log_weights: Expr, bars: Expr) -> None:
         """A proposal is accepted if its bar is above the current log weight."""
@@ -187,6 +222,8 @@ class Independent(Step):
 
     def doubt(self, machines: Sequence[Machine]) -> str:
         tried = sum(float(machine[self._tried]) for machine in machines)
+        if sum(float(machine[self._at_edge]) for machine in machines) > MOST_MISSED * tried:
+            return "the posterior goes nearer a bound than floating-point numbers can follow"
         heaviest = max(float(machine[self._heaviest]) for machine in machines)
         is_heavy = heaviest > math.log(_LARGEST_SHARE * max(tried, _SHORTEST_JUDGED))
         return "the proposal is too thin in part of the posterior" if is_heavy else ""

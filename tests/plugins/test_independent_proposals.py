@@ -86,6 +86,31 @@ def test_a_posterior_that_no_proposal_covers_is_left_to_nuts(text):
     assert [entry.sampler for entry in run(text, draws=1000).plan] == ["nuts"]
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(
+    "first",
+    [
+        "StudentT(1.2, 0, 1)",
+        "Mixture([0.8, 0.2], [Normal(0, 1), Normal(0, 1000)])",
+        "Cauchy(0, 1); w ~ Cauchy(x, 1); observe w = 60",
+        "Beta(2, 0.05)",
+        "Gamma(0.003, 1)",
+    ],
+    ids=["a polynomial tail", "a slab", "prior against data", "rounds to one", "underflows"],
+)
+def test_mass_that_no_proposal_lands_on_makes_it_give_way(first, seed):
+    text = f"x ~ {first}; y ~ Logistic(0, 1); z ~ Logistic(y / 2, 1); factor 0 * tanh(x * y * z)"
+    assert not is_independent(run(text, seed=seed, draws=300))
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_plateau_under_a_vague_prior_is_never_left_out_in_silence(seed):
+    """By quadrature, 0.59 of the posterior is below -10, where the answers are guesses."""
+    first = "Normal(0, 10000); w ~ Binomial(100, 0.5 + inv_logit(x) / 2); observe w = 71"
+    result = run(chained(first), seed=seed, draws=1000)
+    assert not result.converged or np.mean(result["x"] < -10) == pytest.approx(0.59, abs=0.1)
+
+
 def test_a_proposal_that_turns_out_too_thin_gives_way(monkeypatch):
     adopt = independent.Independent._adopt
 
