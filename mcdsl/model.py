@@ -166,7 +166,9 @@ class Model:
         defined = {node.target.name for node in self._program.walk() if isinstance(node, ast.Binding)}
         starts, planned_start, start_notes = initial.starts(graph, defined, chains, seed)
         registry = installed().registry
-        settings = Settings(seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup)
+        settings = Settings(
+            seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup, bool(initial.by_name)
+        )
         outputs = select_outputs(graph.outputs, listed(only))
         planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, planned_start)
         outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))

@@ -61,9 +61,10 @@ class Beta(Family):
 
 
 class Dirichlet(Family):
-    """Probabilities that sum to 1, with means in proportion to `alpha`."""
+    """Probabilities that sum to 1, with means in proportion to `alpha`. A known 0 in `counts` gives a value of 0."""
 
     alpha = POSITIVES
+    alternatives = (Form(lambda counts: (counts,), counts=POSITIVES),)
     support = UNIT_INTERVAL._replace(structure=Structure.SIMPLEX)
 
     @property

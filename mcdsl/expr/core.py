@@ -280,7 +280,7 @@ class _Contents:
         return hash((self.kind, self.bits[:: 1 + self.bits.size // 61].tobytes()))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Contents) and self.kind == other.kind and np.array_equal(self.bits, other.bits)
+        return isinstance(other, _Contents) and self.kind == other.kind and self.bits.data == other.bits.data
 
 
 def data(values: ArrayLike) -> Expr:

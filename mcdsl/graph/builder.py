@@ -24,6 +24,7 @@ from mcdsl.graph.outline import Outline
 from mcdsl.graph.proofs import Proofs
 from mcdsl.graph.resolver import Resolver
 from mcdsl.graph.rows import at_rows
+from mcdsl.graph.structural_zeros import without_structural_zeros
 from mcdsl.graph.summaries import Summaries
 from mcdsl.graph.symbols import KNOWN, Formula, Symbol
 from mcdsl.syntax import ast, parse_expression
@@ -46,6 +47,10 @@ def build_graph(
     resolver = Resolver(inputs, ignores_observations=prior)
     resolver.expressions.summaries = summaries
     resolver.resolve_all()
+
+    draws = [(resolver.symbols[name], target) for name, own in resolver.draws.items() for target, _ in own]
+    if written_out := without_structural_zeros(program, draws, resolver.expressions):
+        return build_graph(written_out, entries, settings, keep, prior, summaries)
 
     factors = Factors(resolver.expressions)
     for stage in outline.stages:

@@ -29,6 +29,12 @@ class Chains:
         self._batch = 1
         self._lock = threading.Lock()
 
+    def renew(self, chain: int) -> Machine:
+        """Replace a chain's machine by one that has learnt nothing."""
+        old = self.machines[chain]
+        self.machines[chain] = old.program.machine(np.random.SeedSequence(old.random.integers(2**63, size=2).tolist()))
+        return self.machines[chain]
+
     def advance(
         self,
         count: int,

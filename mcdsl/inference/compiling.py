@@ -50,7 +50,7 @@ class _Advance:
         read = frozenset().union(*(output.value.inputs for output, _ in traces[0].columns))
         is_read = [any(v.storage in read for v in choice.claim.variables) for choice in plan.eliminated]
         wanted = max((number for number, flag in enumerate(is_read, 1) if flag), default=0)
-        wanted = len(is_read) if plan.forward or relabelling.alignments else wanted
+        wanted = len(is_read) if plan.forward or plan.censored or relabelling.alignments else wanted
         self._always, self._seldom = plan.eliminated[:wanted], plan.eliminated[wanted:]
 
     def emit(self) -> None:
@@ -67,6 +67,7 @@ class _Advance:
             k.set(freed.original.element, freed.element)
         for choice in choices:
             choice.claim.step.emit(k, ex.FALSE)
+        emit_prior_draws(k, self._plan.censored)
 
     def _emit_singly(self) -> None:
         reported, statistics, unreported = self._traces
@@ -95,7 +96,7 @@ class _Advance:
         """
         plan, traces = self._plan, self._traces
         exact = [*(plan.choices if plan.is_independent else ()), *plan.eliminated]
-        if self._seldom or self._relabelling.alignments or not (exact or plan.forward):
+        if self._seldom or self._relabelling.alignments or not (exact or plan.forward or plan.censored):
             return False
         if not all(choice.claim.step.is_stateless for choice in exact) or sum(t.width for t in traces) > _WIDEST_BLOCK:
             return False
@@ -120,6 +121,7 @@ class _Advance:
 
         drawn = [
             *(v for choice in exact for v in choice.claim.variables),
+            *plan.censored,
             *plan.forward,
             *(f.original for f in plan.freed),
         ]

@@ -97,7 +97,7 @@ def _from_entries(graph: ModelGraph, defined: Collection[str], entries: Sequence
     matched, start = match_names(entries, defined), {}
     for entry in entries:
         if entry not in matched.values():
-            raise _not_latent(graph, entry.name, entry.origin)
+            notes.append(f"the start for '{entry.name}' is not used, as the model has no such variable")
     for name, entry in matched.items():
         array, variables = entry.numbers(), _variables(graph, name)
         if not variables and not np.isnan(array).all():

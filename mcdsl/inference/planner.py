@@ -13,6 +13,7 @@ from mcdsl import expr as ex
 from mcdsl.analysis import find_valid_state
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.graph import ModelGraph, Values, Variable
+from mcdsl.inference.censoring import split_censored
 from mcdsl.inference.covering import Covering, NothingTaken, TiedTogether
 from mcdsl.inference.elimination import eliminate
 from mcdsl.inference.forward import split_forward
@@ -35,6 +36,7 @@ class Plan:
     target: Target  # what the steps sample
     choices: list[Choice]  # in the order that they run
     eliminated: list[Choice]  # integrated out, and in this order drawn back at each kept draw
+    censored: list[Variable]  # integrated out, and drawn back from priors that are truncated to what the data allow
     forward: list[Variable]  # simulated from their priors at each kept draw
     declined: list[tuple[str, Declined]]
     freed: list[Freed]  # recovered from their coordinates at each kept draw
@@ -100,6 +102,9 @@ def make_plan(
     graph, mergers = merge_duplicates(graph)
     sampled, forward = split_forward(graph, protected)
     protected |= {variable for variable in graph.variables if variable.storage in start}
+    censored: list[Variable] = []
+    if not (general or is_sweep):
+        sampled, censored = split_censored(sampled, protected)
     takes_discrete = any(sampler.takes_discrete for sampler in general)
     protected |= {variable for variable in graph.variables if general and (takes_discrete or not variable.discrete)}
 
@@ -143,7 +148,8 @@ def make_plan(
                 f"the option {key} is for a sampler that this run does not use",
                 hint=f"add --sampler {key.partition('.')[0]}",
             )
-    return Plan(covering.target, choices, eliminated, forward, covering.declined, covering.freed, reductions + mergers)
+    transforms = reductions + mergers
+    return Plan(covering.target, choices, eliminated, censored, forward, covering.declined, covering.freed, transforms)
 
 
 def _parse_requests(

@@ -13,6 +13,7 @@ from mcdsl.inference.samplers import Declined, Kind
 from mcdsl.native import Machine
 from mcdsl.results import ChainReport, PlanEntry
 
+_CENSORED = "only its range is observed, so it is integrated out, then drawn within that range"
 _FORWARD = "nothing observed depends on it, so it is drawn from its distribution"
 
 
@@ -27,6 +28,8 @@ def plan_entries(plan: Plan, machines: Sequence[Machine] = ()) -> list[PlanEntry
     for sampler, claim in plan.eliminated:
         reason = f"integrated out, then drawn exactly; {claim.reason}"
         entries.append(PlanEntry(_names(claim.variables), sampler, plan.is_independent, 1.0, reason))
+    if plan.censored:
+        entries.append(PlanEntry(_names(plan.censored), "forward", plan.is_independent, 1.0, _CENSORED))
     if plan.forward:
         entries.append(PlanEntry(_names(plan.forward), "forward", plan.is_independent, 1.0, _FORWARD))
     return entries

@@ -23,7 +23,8 @@ from mcdsl.inference.prospects import improper_suspects, is_hopeless, unsettled
 from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
 from mcdsl.inference.relabelling import PILOT_DRAWS, Relabelling
 from mcdsl.inference.samplers import Kind
-from mcdsl.inference.warming import Path, start_chains, survey, warm_up
+from mcdsl.inference.stragglers import find_stragglers
+from mcdsl.inference.warming import Path, start_chains, start_machine, survey, warm_up
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
 from mcdsl.results.quantity import Floats
@@ -31,6 +32,8 @@ from mcdsl.results.quantity import Floats
 FEWEST_DRAWS = 1000
 _MOST_UNREPORTED_DRAWS = 4096  # a chain; they are thinned to this
 _SHARE_FAR_OUT = 0.05
+_MOST_RESCUES = 3
+_RESCUED = "a chain was stuck where the model fits the data far worse, and began again from another chain"
 _COMFORTABLE_DRAWS, _COMFORTABLE_BYTES = 64_000, 1 << 29  # past either, a run that must go on thins instead of growing
 
 Progress = Callable[[str, int, int], None]
@@ -44,6 +47,7 @@ class Settings(NamedTuple):
     deadline: float
     progress: Progress
     save_warmup: bool = False
+    holds_starts: bool = False  # a user who names a start has chosen the mode
 
 
 class Run:
@@ -69,7 +73,7 @@ class Run:
         self.chains = Chains(program, settings.seed, len(starts))
         self._path: Path | None = None
         self.draws = self.warmup = 0
-        self.was_abandoned = False
+        self.was_abandoned = self._was_rescued = False
         self.thin, self.stride = settings.thin, 1
         self.seconds = {"warm-up": 0.0, "sampling": 0.0}
         self._disagreed: dict[str, None] = {}
@@ -93,7 +97,7 @@ class Run:
     @property
     def notes(self) -> list[str]:
         thinned = [f"the run was long, so one draw in {self.thin} was kept"] if self.thin != self._settings.thin else []
-        return self._relabelling.notes + thinned
+        return self._relabelling.notes + thinned + [_RESCUED] * self._was_rescued
 
     @property
     def problems(self) -> list[str]:
@@ -159,6 +163,8 @@ class Run:
                 self._left_behind += map(self._plan.in_users_terms, states_of(self._plan.target.graph, self.chains))
                 return [], assess([])
             self._warm_up(needed if settings.warmup is None else settings.warmup)
+            if not (self._plan.is_tentative or settings.holds_starts):
+                self._rescue_stragglers()
         goal = settings.draws or FEWEST_DRAWS
         goal = goal if patience is None else min(goal, FEWEST_DRAWS)
         while True:
@@ -217,13 +223,14 @@ class Run:
         return self._settings.deadline - time.perf_counter() > margin * sum(self.seconds.values())
 
     def _look_for_other_modes(self, quantities: Sequence[Quantity]) -> list[str]:
-        """A user who chose the starts has chosen the mode, so only a run without them sends out scouts."""
         started, plan, graph = time.perf_counter(), self._plan, self._plan.target.graph
         outputs = [output for trace in (self._reported, self._unreported) for output, _ in trace.columns]
         draws = list(zip(outputs, quantities, strict=True))
         judge = functools.partial(missed_modes, graph, draws, states_of(graph, self.chains))
         problems = judge([state for state in map(plan.start, self._left_behind) if len(state) == len(graph.variables)])
-        if not (problems or any(self._starts) or self._must_stop()) and may_hide_modes(self._graph, quantities):
+        if not (problems or self._settings.holds_starts or self._must_stop()) and may_hide_modes(
+            self._graph, quantities
+        ):
             problems = scout(plan, self.chains, self._settings.seed, self._settings.deadline, judge)
         self.seconds["warm-up"] += time.perf_counter() - started
         return problems
@@ -248,6 +255,21 @@ class Run:
             self._path,
         )
         self.seconds["warm-up"] += time.perf_counter() - started
+
+    def _rescue_stragglers(self) -> None:
+        """Each starts afresh where another chain is. Its own place is still held against the final draws."""
+        plan, chains, iterations = self._plan, self.chains, self.warmup
+        for _ in range(_MOST_RESCUES):
+            started, states = time.perf_counter(), states_of(plan.target.graph, chains)
+            rescuers = {} if self._must_stop() else find_stragglers(plan.target.graph, chains, self._settings.deadline)
+            for lost, other in rescuers.items():
+                self._left_behind.append(states_of(self._graph, chains)[lost] | plan.in_users_terms(states[lost]))
+                start_machine(plan, chains.renew(lost), states[other])
+            self.seconds["warm-up"] += time.perf_counter() - started
+            if not rescuers:
+                return
+            self._was_rescued, self._path = True, self._path and Path(plan, chains)
+            self._warm_up(iterations)
 
     def _learn_labels(self) -> None:
         """A few draws that are not kept give the reference that labels are aligned to."""
@@ -322,7 +344,7 @@ class Run:
             if c.claim.kind <= Kind.CONDITIONAL
             for v in c.claim.variables
         }
-        drawn_exactly |= {variable.storage for variable in plan.forward}
+        drawn_exactly |= {variable.storage for variable in (*plan.censored, *plan.forward)}
         # A correlation matrix has a constant diagonal.
         exempt = drawn_exactly | {v.storage for v in self._graph.variables if v.structure is Structure.CORRELATION}
         return [

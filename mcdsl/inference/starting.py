@@ -15,8 +15,9 @@ from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph, Values, Variable
 from mcdsl.native import Machine
 
-_PRIOR_DRAWS = 5
-_WIDEST_LOG_SPREAD, _WIDEST_SPREAD, _WIDEST_COUNTS = 12.0, 100.0, 1e6
+_PRIOR_DRAWS = 12
+_ABSURD_RATIO = 6.0
+_WIDEST_LOG_SPREAD, _WIDEST_SPREAD, _WIDEST_COUNTS = 16.0, 70.0, 1e6
 
 
 def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Values) -> None:
@@ -39,8 +40,36 @@ def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Valu
         state = find_valid_state(graph, machine.random, proposed | chosen, chosen, is_valid)
     except ModelError:  # the probe shows that there are valid states, though they may be hard to find
         state = find_valid_state(graph, machine.random, probe | chosen, chosen)
+    vague = {
+        variable.storage: np.isnan(proposed[variable.storage])
+        for variable in graph.variables
+        if variable.storage not in chosen and _is_unbounded(variable) and np.isnan(proposed[variable.storage]).any()
+    }
+    state = _drawn_in(graph, state, vague) if vague else state
     for variable in graph.variables:
         machine[variable.storage][...] = state[variable.storage]
+
+
+def _is_unbounded(variable: Variable) -> bool:
+    is_plain = not variable.discrete and variable.structure is Structure.NONE
+    return is_plain and all(np.isinf(ex.evaluate(end, variable.indices)).all() for end in variable.envelope)
+
+
+def _drawn_in(graph: ModelGraph, state: Values, vague: Values) -> Values:
+    """Halve the elements that `vague` marks for as long as that helps far more than it would a quadratic.
+
+    Under an exponential, a coefficient of 1 on a dose of 100 is a start from which no sampler recovers.
+    """
+    density = ex.without_checks(graph.log_density)
+    height = float(ex.evaluate(density, (), state))
+    while True:
+        halved = state | {
+            storage: np.where(mask, state[storage] / 2, state[storage]) for storage, mask in vague.items()
+        }
+        higher = float(ex.evaluate(density, (), halved))
+        if not (math.isfinite(higher) and height < -_ABSURD_RATIO * (abs(higher) + 100)):
+            return state
+        state, height = halved, higher
 
 
 def _tamed(variable: Variable, draws: Sequence[Values]) -> np.typing.NDArray[np.float64]:

@@ -18,13 +18,16 @@ _LONGEST_PATH, _MOST_PATH_VALUES = 5001, 1 << 24
 
 
 def start_chains(plan: Plan, chains: Chains, starts: Sequence[Values]) -> None:
-    target = plan.target
     for machine, chosen in zip(chains.machines, starts, strict=True):
-        if not plan.is_independent:
-            _scatter_labels(plan, machine)
-            start_chain(target.graph, machine, plan.start(chosen), target.probe)
-        for choice in plan.choices:
-            choice.claim.step.start(machine)
+        start_machine(plan, machine, plan.start(chosen))
+
+
+def start_machine(plan: Plan, machine: Machine, chosen: Values) -> None:
+    if not plan.is_independent:
+        _scatter_labels(plan, machine)
+        start_chain(plan.target.graph, machine, chosen, plan.target.probe)
+    for choice in plan.choices:
+        choice.claim.step.start(machine)
 
 
 def _scatter_labels(plan: Plan, machine: Machine) -> None:

@@ -44,6 +44,8 @@ class NewRows:
         ends = outcomes | {name for name in observed if outline.ancestors([name], False) >= set(observed)}
         self._lengths = {n for name in ends & fitted.keys() for n in fitted[name].values().shape[:1]}
         given = match_names(new, fitted)
+        for name in given:
+            given[name].index_with(fitted[name].values().ndim)
         self._grown: dict[int, int] = {}
         tails = {name: self._tail(name, fitted[name], entry) for name, entry in given.items()}
         self.added = {length: count for length, count in self._grown.items() if not self._is_table(length)}

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 _NEVER_THREADED = 24  # rows; for smaller matrices, finding the library would take longer than the work
-_LOCK = threading.Lock()  # the limit is the whole process's, so one chain must not lift it under another
+_LOCK = threading.Lock()
+_LIMITS: list[Any] = []  # the limit is the whole process's, so only the last chain to finish lifts it
 
 
 @functools.cache
@@ -25,5 +26,10 @@ def one_thread(size: int) -> Iterator[None]:
     if size <= _NEVER_THREADED:
         yield
         return
-    with _LOCK, _controller().limit(limits=1, user_api="blas"):
+    with _LOCK:
+        _LIMITS.append(_controller().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _LOCK:
+            _LIMITS.pop().restore_original_limits()

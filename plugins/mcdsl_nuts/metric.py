@@ -13,6 +13,8 @@ from mcdsl.plugin import Expr, Floats, Kernel, Machine, expr
 
 _MOST_DIRECTIONS = 64
 _LEAST_STRETCH = 1.3  # of a variance; less may be noise, and costs time
+_MOST_SQUARES = 1e100  # the fit multiplies two covariances
+_CHEAP_SIDE, _SHORT_TRAJECTORY = 100, 20  # a large fit costs more than it can save on short trajectories
 _MOST_STORED = 4_000_000  # numbers, of draws and again of gradients
 
 
@@ -62,7 +64,8 @@ class Metric:
         directions, lengths, _ = np.linalg.svd(axes / scales[:, None])
         self._stretch(machine, lengths**2, directions, _LEAST_STRETCH)
 
-    def fit(self, machine: Machine, draws: Floats, gradients: Floats) -> None:
+    def fit(self, machine: Machine, draws: Floats, gradients: Floats, steps: float) -> None:
+        """`steps` is the mean length of the trajectories that gave the draws."""
         count = len(draws)
         if count < 3 or not (np.isfinite(draws).all() and np.isfinite(gradients).all()):
             return
@@ -76,7 +79,8 @@ class Metric:
             scales[...] = np.where(np.isfinite(fitted), fitted.clip(1e-150, 1e150), scales)
             x, g = (draws - draws.mean(axis=0)) / scales, (gradients - gradients.mean(axis=0)) * scales
             machine[self._rank][...] = 0
-            if self._size > 1 and np.isfinite((x * x + g * g).sum()):
+            is_worth_stretching = min(self._size, 2 * count) <= _CHEAP_SIDE or steps > _SHORT_TRAJECTORY
+            if self._size > 1 and (x * x + g * g).sum() < _MOST_SQUARES and is_worth_stretching:
                 self._stretch(machine, *_covariance(x, g), _LEAST_STRETCH if count > 10 * self._size else 2.0)
 
     def _stretch(self, machine: Machine, variances: Floats, directions: Floats, least: float) -> None:

@@ -37,7 +37,7 @@ class NutsStep(Step):
         self._metric, self._step_size, self._point = Metric(coordinates.size), StepSize(), Point(coordinates.size)
         self._centrings = Centrings(coordinates)
         self._is_fresh, self._windows = expr.state("is fresh"), expr.state("windows", (), expr.Type.INT)
-        self._is_nearly_normal = expr.state("is nearly normal")
+        self._is_nearly_normal, self._recent_steps = expr.state("is nearly normal"), expr.state("recent steps")
         self._counts = {name: expr.state(name) for name in ("draws", "acceptance", "gradients", "divergences")}
         self.per_draw = {name: expr.state(name) for name in ("acceptance_rate", "n_steps", "diverging", "energy")}
         self._divergent_at = expr.state("divergent at", [coordinates.size])
@@ -91,6 +91,7 @@ class NutsStep(Step):
         with kernel.when(warming_up):
             self._step_size.emit_update(kernel, outcome.acceptance)
             self._metric.emit_observe(kernel, point.position, point.gradient)
+            kernel.add(self._recent_steps[()], (outcome.gradients - self._recent_steps[()]) / 10)
             self._centrings.emit_observe(kernel, point.gradient)
             kernel.set_all((count[()], 0.0) for count in self._counts.values())
         with kernel.when(~warming_up):
@@ -113,7 +114,7 @@ class NutsStep(Step):
             return
         with np.errstate(all="ignore"), one_thread(size):
             self._centrings.fit(machine, window, self._density, draws, gradients)
-            self._metric.fit(machine, draws, gradients)
+            self._metric.fit(machine, draws, gradients, float(machine[self._recent_steps]))
         machine[self._is_fresh][...] = 0
         is_sure = window >= _EARLY_WINDOWS or bool(machine[self._is_nearly_normal])
         self._step_size.restart(machine, self._step_size.settled(machine) if is_sure else size**-0.25, is_sure)

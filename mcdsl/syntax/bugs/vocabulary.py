@@ -15,7 +15,7 @@ DISTRIBUTIONS = {
     "dcat(p)": "Categorical(weights=p)",
     "dchisqr(k)": "ChiSquared(k)",
     "ddexp(mu, tau)": "Laplace(mu, rate=tau)",
-    "ddirch(alpha)": "Dirichlet(alpha)",
+    "ddirch(alpha)": "Dirichlet(counts=alpha)",
     "dexp(rate)": "Exponential(rate)",
     "df(n, m)": "FRatio(n, m)",
     "dflat()": "Flat()",

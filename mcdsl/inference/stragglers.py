@@ -1,0 +1,62 @@
+"""Chains that warm-up has left in a place of no posterior mass, such as a plateau that vague priors allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mcdsl import expr as ex
+from mcdsl.analysis.unconstrained import FreeScale
+from mcdsl.graph import ModelGraph, Values
+from mcdsl.inference.chains import Chains
+from mcdsl.inference.modes import states_of
+from mcdsl.native import Machine
+
+_NEGLIGIBLE = 20.0  # of a log mass
+_STATES, _ITERATIONS_BETWEEN = 16, 3
+_LEAST_SPREAD = 1e-3  # a chain that is stuck says nothing of the room around it
+
+
+def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[int, int]:
+    """For each such chain, one of the others.
+
+    A chain must both fit the data far worse than the best, and have far less mass around it. Fit alone would prefer
+    the neck of a funnel, and the mass is too rough an estimate to choose between modes that fit alike.
+    """
+    likelihood = ex.without_checks(ex.add_all(factor.total for factor in graph.factors if factor.owner is None))
+    margin = _NEGLIGIBLE + 2 * math.sqrt(sum(variable.size for variable in graph.variables))
+    if not np.ptp(_heights(likelihood, states_of(graph, chains))) > margin:
+        return {}
+    paths: dict[Machine, list[Values]] = {machine: [] for machine in chains.machines}
+
+    def run(machine: Machine, _done: int, batch: int) -> None:
+        for _ in range(batch):
+            machine.call("advance", _ITERATIONS_BETWEEN, 1, -1, 1)
+            paths[machine].append({v.storage: machine[v.storage].copy() for v in graph.variables})
+
+    if chains.advance(_STATES, run, deadline, lambda _: None) < _STATES:
+        return {}
+    fits = np.array([np.median(_heights(likelihood, path)) for path in paths.values()])
+    masses = np.array([_log_mass(graph, path) for path in paths.values()])
+    best = int(np.argmax(masses))
+    is_lost = (fits < fits[best] - margin) & (masses < masses[best] - _NEGLIGIBLE)
+    others = np.flatnonzero(~is_lost)
+    return {int(lost): int(others[n % len(others)]) for n, lost in enumerate(np.flatnonzero(is_lost))}
+
+
+def _heights(density: ex.Expr, states: Sequence[Values]) -> list[float]:
+    return [float(np.nan_to_num(ex.evaluate(density, (), state), nan=-1e300, neginf=-1e300)) for state in states]
+
+
+def _log_mass(graph: ModelGraph, path: Sequence[Values]) -> float:
+    """The typical density on the free scale, times the volume of a box that the path spans. Constants are left out."""
+    density, log_volume = ex.without_checks(graph.log_density), 0.0
+    for variable in (variable for variable in graph.variables if not variable.discrete):
+        scale = FreeScale(*variable.envelope)
+        free = scale.to_free(variable.element)
+        density += ex.total(variable.indices, scale.log_jacobian(free))
+        low, high = np.quantile([ex.evaluate(free, variable.indices, state) for state in path], [0.25, 0.75], axis=0)
+        log_volume += float(np.log(np.fmax(high - low, _LEAST_SPREAD)).sum())
+    return float(np.median(_heights(density, path))) + log_volume
