@@ -8,17 +8,24 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcdsl import expr as ex
+from mcdsl.analysis.unconstrained import FreeScale
 from mcdsl.expr import Op
-from mcdsl.graph import ModelGraph, Output, Values
+from mcdsl.graph import ModelGraph, Output, Values, Variable
 from mcdsl.inference.chains import Chains
 from mcdsl.inference.planner import Plan
 from mcdsl.inference.warming import start_chains, survey, warm_up
 from mcdsl.results import Quantity
+from mcdsl.results.quantity import Floats
 
 _NEGLIGIBLE = 7.0  # a mode this much lower in log density has a thousandth of the mass, if it is as wide
 _FEW_ELEMENTS = 20
 _SCOUTS, _SCOUTING_ITERATIONS = 32, (60, 1000)
 _FOLDS = (Op.SQUARE, Op.ABS, Op.MUL, Op.SIN, Op.COS)
+_DENSEST = 4  # of the states seen, these many are tried as spikes
+_RISE = 1.5  # in log density, of a spike over a typical state and over its own surroundings
+_NARROW = 0.05  # of the draws' standard deviation
+_LEAST_SHARE, _TRUSTED_DRAWS = 0.01, 400
+_LADDER = 2.0 ** np.arange(-24, 8, 0.5)  # distances from a peak, in standard deviations of the draws
 
 
 def may_hide_modes(graph: ModelGraph, quantities: Sequence[Quantity]) -> bool:
@@ -71,7 +78,10 @@ def scout(
 def missed_modes(
     graph: ModelGraph, draws: Sequence[tuple[Output, Quantity]], typical: Sequence[Values], seen: Sequence[Values]
 ) -> list[str]:
-    """A problem, if a state in `seen` is far outside the draws, yet about as probable as their `typical` states."""
+    """A problem, if a state in `seen` is far outside the draws, yet about as probable as their `typical` states.
+
+    Or if it is in a spike among the draws, to which they give the wrong weight.
+    """
     if not seen:
         return []
     storages = {variable.storage for variable in graph.variables}
@@ -98,4 +108,93 @@ def missed_modes(
                 f"these draws leave out another mode, or a narrow neck, near {', '.join(places[:3])}. "
                 "Rule it out with a prior or a bound, or run once for each mode with --init"
             ]
+    return _misweighted_spikes(graph, [(output, quantity) for output, quantity, _, _ in ranges], typical, seen)
+
+
+def _misweighted_spikes(
+    graph: ModelGraph, draws: Sequence[tuple[Output, Quantity]], typical: Sequence[Values], seen: Sequence[Values]
+) -> list[str]:
+    """Each element of the densest states is put into the typical ones. Density alone would blame a funnel's neck."""
+    if sum(variable.size for variable in graph.variables) > _FEW_ELEMENTS:
+        return []
+    density = ex.without_checks(graph.log_density)
+    continuous = [v for v in graph.variables if not v.discrete]
+    free_density = density + ex.add_all(
+        ex.total(v.indices, FreeScale(*v.envelope).log_jacobian(FreeScale(*v.envelope).to_free(v.element)))
+        for v in continuous
+    )
+    densest = sorted(seen, key=lambda state: -_height(free_density, state))[:_DENSEST]
+    for output, quantity in draws:
+        owners = [v for v in continuous if output.value.inputs == {v.storage}]
+        for line in (_Line(density, v, element) for v in owners for element in range(v.size)):
+            for peak in {line.place(state) for state in densest}:
+                if problem := _weigh_spike(line, peak, output, quantity, typical):
+                    return [problem]
     return []
+
+
+def _height(density: ex.Expr, state: Values) -> float:
+    height = float(ex.evaluate(density, (), state))
+    return height if math.isfinite(height) else -math.inf
+
+
+class _Line:
+    """The density along one element, with the others held."""
+
+    def __init__(self, density: ex.Expr, variable: Variable, element: int) -> None:
+        self._density, self._storage, self._element = density, variable.storage, element
+        self.lower, self.upper = (ex.evaluate(end, variable.indices).flat[element] for end in variable.envelope)
+
+    def place(self, state: Values) -> float:
+        return float(state[self._storage].flat[self._element])
+
+    def moved(self, state: Values, place: float) -> Values:
+        values = state[self._storage].copy()
+        values.flat[self._element] = place
+        return state | {self._storage: values}
+
+    def height(self, state: Values, place: float) -> float:
+        return _height(self._density, self.moved(state, place))
+
+    def share(self, state: Values, peak: float, radius: float, spread: float) -> float:
+        """The conditional probability of being within `radius` of `peak`, by the trapezium rule."""
+        steps = np.concatenate([spread * _LADDER, spread * np.linspace(0, 6, 25), [radius]])
+        grid = np.unique([peak - steps, peak + steps])
+        grid = grid[(self.lower < grid) & (grid < self.upper)]
+        heights = np.array([self.height(state, place) for place in grid])
+        weights = np.exp(heights - heights.max())
+        masses = (weights[1:] + weights[:-1]) * np.diff(grid)
+        return float(masses[np.abs((grid[1:] + grid[:-1]) / 2 - peak) < radius].sum() / masses.sum())
+
+
+def _weigh_spike(line: _Line, peak: float, output: Output, quantity: Quantity, typical: Sequence[Values]) -> str | None:
+    """The share of the draws in a window should be the mean of its conditional probability, given the rest."""
+
+    def reported(place: float) -> Floats:
+        return np.ravel(ex.evaluate(output.value, output.indices, line.moved(typical[0], place)))
+
+    if not any(line.height(state, peak) > line.height(state, line.place(state)) + _RISE for state in typical):
+        return None
+    step = 1e-6 * (1 + abs(peak))
+    slopes = (reported(peak + step) - reported(peak)) / step
+    if (columns := np.flatnonzero(slopes)).size != 1:
+        return None
+    values = quantity.draws[:, :, columns[0]]
+    spread = float(values.std() / abs(slopes[columns[0]]))
+    radius = _NARROW * spread
+    ends = (peak - radius, peak + radius)
+    if not line.lower < ends[0] < ends[1] < line.upper:  # a pole at a bound is no spike on the free scale
+        return None
+    if not all(line.height(state, peak) > line.height(state, end) + _RISE for state in typical for end in ends):
+        return None
+    shares = np.array([line.share(state, peak, radius, spread) for state in typical])
+    low, high = sorted(reported(end)[columns[0]] for end in ends)
+    found, expected = float(np.mean((low <= values) & (values <= high))), float(shares.mean())
+    error = 4 * math.sqrt(expected * (1 - expected) / _TRUSTED_DRAWS) + 3 * np.ptp(shares)
+    if not (shares.min() > _LEAST_SHARE and (found < shares.min() / 4 or abs(found - expected) > error)):
+        return None
+    [name] = quantity.names(columns)
+    return (
+        f"a narrow spike near {name} = {reported(peak)[columns[0]]:.3g} holds about {expected:.0%} of the posterior, "
+        f"but {found:.0%} of these draws. Widen it, or fit the model with and without it"
+    )
