@@ -82,6 +82,7 @@ def missed_modes(
 
     Or if it is in a spike among the draws, to which they give the wrong weight.
     """
+    seen = [*seen, *_better_at_outliers(graph, typical)]
     if not seen:
         return []
     storages = {variable.storage for variable in graph.variables}
@@ -109,6 +110,20 @@ def missed_modes(
                 "Rule it out with a prior or a bound, or run once for each mode with --init"
             ]
     return _misweighted_spikes(graph, [(output, quantity) for output, quantity, _, _ in ranges], typical, seen)
+
+
+def _better_at_outliers(graph: ModelGraph, typical: Sequence[Values]) -> list[Values]:
+    """A component of a mixture may do far better on an outlier, which no start from the prior comes near."""
+    mixed = [each for each in graph.observations if each.distribution.name == "Mixture"]
+    data = [ex.evaluate(each.value, each.rows) for each in mixed if isinstance(each.value, ex.Expr)]
+    extremes = sorted({float(end(values)) for values in data if values.size for end in (np.min, np.max)})
+    if not extremes or sum(variable.size for variable in graph.variables) > _FEW_ELEMENTS:
+        return []
+    density = ex.without_checks(graph.log_density)
+    lines = [_Line(density, v, element) for v in graph.variables if not v.discrete for element in range(v.size)]
+    moved = [line.moved(typical[0], end) for line in lines for end in extremes if line.lower < end < line.upper]
+    least = max(_height(density, state) for state in typical) + _NEGLIGIBLE
+    return [state for state in moved if _height(density, state) > least]
 
 
 def _misweighted_spikes(

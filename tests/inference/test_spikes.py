@@ -1,4 +1,4 @@
-"""A narrow spike among the draws is either weighed rightly or reported."""
+"""A narrow spike among the draws, or a mode at an outlier, is either weighed rightly or reported."""
 
 import pytest
 
@@ -30,3 +30,10 @@ def test_a_spike_is_never_misweighted_in_silence(weight, place, width, seed):
 )
 def test_dense_places_that_are_well_sampled_are_no_problem(text):
     assert run(text, 1).converged
+
+
+def test_a_mode_at_an_outlier_is_never_left_out_in_silence():
+    """With the first component on the outlier, x has mean 300 * 25 / 26."""
+    text = "x ~ Normal(0, 5); w ~ Mixture([0.5, 0.5], [Normal(x, 1), Normal(0, 3)])"
+    result = Model.from_string(text).run({"w": [300, 0.1, -0.5, 1, 0.3]}, seed=1, sampler="nuts")
+    assert not result.converged or result["x"].mean() == pytest.approx(300 * 25 / 26, abs=0.2)
