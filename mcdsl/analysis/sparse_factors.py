@@ -13,6 +13,8 @@ from mcdsl.analysis.elimination_order import Pattern
 from mcdsl.expr import Expr, Primitive
 from mcdsl.native import Kernel
 
+_PANEL, _LARGEST_PLAIN_SIDE = 6, 40
+
 
 class _OfPattern(Primitive):
     def __init__(self, pattern: Pattern) -> None:
@@ -57,31 +59,61 @@ class Factorise(_OfPattern):
         pattern, slot = self.pattern, ex.index(*result.shape)
         kernel.set(result[slot], arrays[0][slot])
         if pattern.sparse:
-            update = kernel.var(0)
-            with kernel.loop(ex.index(pattern.sparse)) as column:
-                start, below = self._column(kernel, column)
-                inverse = kernel.let(1 / result[start])
-                with kernel.loop(ex.index(0), below) as first:
-                    at = kernel.let(start + 1 + first)
-                    scaled = kernel.let(result[at] * inverse)
-                    with kernel.loop(ex.index(0), below - first) as later:
-                        kernel.add(result[ex.data(pattern.targets)[update]], -(scaled * result[at + later]))
-                        kernel.add(update, 1)
-                    kernel.set(result[at], scaled)
-        # Above the diagonal goes (L D)', so that each entry takes one dot product along memory. Nothing else reads it.
-        earlier, multipliers = ex.index(pattern.side), ex.state("multipliers", [pattern.side])
-        with kernel.loop(ex.index(0), ex.known(pattern.side - 1)) as column:
-            with kernel.loop(earlier, column):
-                kernel.set(multipliers[earlier], self._dense(result, earlier, column))
+            self._emit_sparse(kernel, result)
+        self._emit_dense(kernel, result)
+
+    def _emit_sparse(self, kernel: Kernel, result: Expr) -> None:
+        """Entries are taken by row, so that each run of updates goes to one column, which stays in the cache."""
+        pattern = self.pattern
+        entries, counts = np.unique(pattern.left, return_counts=True)
+        order = np.argsort(pattern.rows[entries], kind="stable")
+        targets = ex.data(pattern.targets[np.argsort(pattern.rows[pattern.left], kind="stable")])
+        tables = [ex.data(table[order]) for table in (entries, pattern.diagonal[pattern.columns[entries]], counts)]
+        update = kernel.var(0)
+        with kernel.loop(ex.index(len(entries))) as entry:
+            at, pivot, count = kernel.let_all(table[entry] for table in tables)
+            scaled = kernel.let(result[at] / result[pivot])
+            with kernel.loop(ex.index(0), count) as later:
+                kernel.add(result[targets[update]], -(scaled * result[at + later]))
+                kernel.add(update, 1)
+            kernel.set(result[at], scaled)
+
+    def _emit_dense(self, kernel: Kernel, result: Expr) -> None:
+        """Above the diagonal goes (L D)', so that each entry takes dot products along memory. Nothing else reads it.
+
+        In a large matrix, a few columns at a time first take what all earlier ones subtract, in one pass over those.
+        """
+        side, is_large = self.pattern.side, self.pattern.side > _LARGEST_PLAIN_SIDE
+        earlier, multipliers = ex.index(side), ex.state("multipliers", [_PANEL if is_large else 1, side])
+        last, first = ex.known(side - 1), kernel.var(0)
+        with kernel.loop(ex.index(0), last) as column:
+            if is_large:
+                with kernel.when(column + _PANEL > last), kernel.when(ex.equal(column, first + _PANEL)):
+                    kernel.set(first, 0)  # too few are left for a panel
+                with kernel.when(ex.equal(column, first + _PANEL)):
+                    kernel.set(first, column)
+                    for n in range(_PANEL):
+                        with kernel.loop(earlier, column):
+                            kernel.set(multipliers[n, earlier], self._dense(result, earlier, column + n))
+                    with kernel.loop(ex.index(0), last + 1 - column) as step:
+                        row = kernel.let(column + step)
+                        terms = [self._dense(result, row, earlier) * multipliers[n, earlier] for n in range(_PANEL)]
+                        for n, done in enumerate(kernel.let_all(ex.total(earlier, term, column) for term in terms)):
+                            kernel.add(self._dense(result, column + n, row), -done)
+            start = kernel.let(first) if is_large else ex.const(0)
+            with kernel.loop(earlier, column - start):
+                kernel.set(multipliers[0, earlier], self._dense(result, start + earlier, column))
 
             def remainder(row: Expr) -> Expr:
-                done = ex.total(earlier, self._dense(result, row, earlier) * multipliers[earlier], column)
+                done = ex.total(
+                    earlier, self._dense(result, row, start + earlier) * multipliers[0, earlier], column - start
+                )
                 return kernel.let(self._dense(result, column, row) - done)
 
             pivot = remainder(column)
             kernel.set(self._dense(result, column, column), pivot)
             inverse = kernel.let(1 / pivot)
-            with kernel.loop(ex.index(0), ex.known(pattern.side - 1) - column) as step:
+            with kernel.loop(ex.index(0), last - column) as step:
                 entry = remainder(row := kernel.let(column + 1 + step))
                 kernel.set_all(
                     [(self._dense(result, row, column), entry), (self._dense(result, column, row), entry * inverse)]

@@ -23,7 +23,7 @@ from mcdsl.inference.prospects import improper_suspects, is_hopeless, unsettled
 from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
 from mcdsl.inference.relabelling import PILOT_DRAWS, Relabelling
 from mcdsl.inference.samplers import Kind
-from mcdsl.inference.stragglers import find_stragglers
+from mcdsl.inference.stragglers import find_stragglers, with_new_starts
 from mcdsl.inference.warming import Path, start_chains, start_machine, survey, warm_up
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
@@ -73,7 +73,7 @@ class Run:
         self.chains = Chains(program, settings.seed, len(starts))
         self._path: Path | None = None
         self.draws = self.warmup = 0
-        self.was_abandoned = self._was_rescued = False
+        self.was_abandoned = self._was_rescued = self._has_scouted = False
         self.thin, self.stride = settings.thin, 1
         self.seconds = {"warm-up": 0.0, "sampling": 0.0}
         self._disagreed: dict[str, None] = {}
@@ -163,8 +163,7 @@ class Run:
                 self._left_behind += map(self._plan.in_users_terms, states_of(self._plan.target.graph, self.chains))
                 return [], assess([])
             self._warm_up(needed if settings.warmup is None else settings.warmup)
-            if not (self._plan.is_tentative or settings.holds_starts):
-                self._rescue_stragglers()
+            self._rescue_stragglers(self.warmup)
         goal = settings.draws or FEWEST_DRAWS
         goal = goal if patience is None else min(goal, FEWEST_DRAWS)
         while True:
@@ -200,7 +199,7 @@ class Run:
             if apart and settings.warmup is None and self._has_time_to_restart():
                 self._disagreed |= dict.fromkeys(apart)
                 self._left_behind += states_of(self._graph, self.chains)
-                self._restart(self.draws * self.thin)  # chains this far apart may still be finding the posterior
+                self._restart(self.draws * self.thin, are_apart=True)  # they may still be finding the posterior
 
     @property
     def divergences(self) -> int:
@@ -213,7 +212,8 @@ class Run:
         if not any([step.take_more_care(machine) for step in self._steps for machine in self.chains.machines]):  # noqa: C419
             return False
         self._left_behind += states_of(self._graph, self.chains)
-        self._restart(max(step.warmup for step in self._steps))
+        quantities = self._quantities()
+        self._restart(max(step.warmup for step in self._steps), bool(unsettled(quantities, assess(quantities))))
         return True
 
     def _must_stop(self) -> bool:
@@ -256,17 +256,20 @@ class Run:
         )
         self.seconds["warm-up"] += time.perf_counter() - started
 
-    def _rescue_stragglers(self) -> None:
+    def _rescue_stragglers(self, iterations: int, with_scouts: bool = False) -> None:
         """Each starts afresh where another chain is. Its own place is still held against the final draws."""
-        plan, chains, iterations = self._plan, self.chains, self.warmup
-        for _ in range(_MOST_RESCUES):
-            started, states = time.perf_counter(), states_of(plan.target.graph, chains)
-            rescuers = {} if self._must_stop() else find_stragglers(plan.target.graph, chains, self._settings.deadline)
-            for lost, other in rescuers.items():
-                self._left_behind.append(states_of(self._graph, chains)[lost] | plan.in_users_terms(states[lost]))
-                start_machine(plan, chains.renew(lost), states[other])
+        plan, chains, settings = self._plan, self.chains, self._settings
+        for rescue in range(0 if plan.is_tentative or settings.holds_starts else _MOST_RESCUES):
+            started, states = time.perf_counter(), states_of(self._graph, chains)
+            pool = with_new_starts(plan, chains, settings.deadline) if with_scouts and not rescue else chains
+            rescuers = {} if self._must_stop() else find_stragglers(plan.target.graph, pool, settings.deadline)
+            places, lost = states_of(plan.target.graph, pool), sorted(rescuers.keys() & range(len(states)))
+            chains.interrupted |= pool.interrupted
+            for chain in lost:
+                self._left_behind.append(states[chain] | plan.in_users_terms(places[chain]))
+                start_machine(plan, chains.renew(chain), places[rescuers[chain]])
             self.seconds["warm-up"] += time.perf_counter() - started
-            if not rescuers:
+            if not lost:
                 return
             self._was_rescued, self._path = True, self._path and Path(plan, chains)
             self._warm_up(iterations)
@@ -287,12 +290,14 @@ class Run:
         self._relabelling.share_reference()
         self.seconds["warm-up"] += time.perf_counter() - started
 
-    def _restart(self, iterations: int) -> None:
+    def _restart(self, iterations: int, are_apart: bool) -> None:
         """Count all that came before as warm-up, and warm up some more."""
         self.warmup += self.draws * self.thin
         self.seconds["warm-up"] += self.seconds["sampling"]
         self.seconds["sampling"] = 0.0
         self._warm_up(iterations)
+        self._rescue_stragglers(iterations, with_scouts=are_apart and not self._has_scouted)
+        self._has_scouted |= are_apart
         self.draws = 0
 
     def _lengthen(self, factor: int) -> int:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcdsl import expr as ex
 from mcdsl.analysis import find_valid_state
@@ -16,7 +17,7 @@ from mcdsl.graph import ModelGraph, Values, Variable
 from mcdsl.native import Machine
 
 _PRIOR_DRAWS = 12
-_ABSURD_RATIO = 6.0
+_BEARABLE = 10.0  # minus the log density of a row
 _WIDEST_LOG_SPREAD, _WIDEST_SPREAD, _WIDEST_COUNTS = 16.0, 70.0, 1e6
 
 
@@ -40,39 +41,42 @@ def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Valu
         state = find_valid_state(graph, machine.random, proposed | chosen, chosen, is_valid)
     except ModelError:  # the probe shows that there are valid states, though they may be hard to find
         state = find_valid_state(graph, machine.random, probe | chosen, chosen)
-    vague = {
-        variable.storage: np.isnan(proposed[variable.storage])
-        for variable in graph.variables
-        if variable.storage not in chosen and _is_unbounded(variable) and np.isnan(proposed[variable.storage]).any()
-    }
-    state = _drawn_in(graph, state, vague) if vague else state
+    vague = {v: np.isnan(proposed[v.storage]) for v in graph.variables if v.storage not in chosen}
+    state = _made_bearable(graph, state, {v: mask for v, mask in vague.items() if mask.any()})
     for variable in graph.variables:
         machine[variable.storage][...] = state[variable.storage]
 
 
-def _is_unbounded(variable: Variable) -> bool:
-    is_plain = not variable.discrete and variable.structure is Structure.NONE
-    return is_plain and all(np.isinf(ex.evaluate(end, variable.indices)).all() for end in variable.envelope)
+def _made_bearable(graph: ModelGraph, state: Values, vague: Mapping[Variable, NDArray[np.bool_]]) -> Values:
+    """Rescale the elements that `vague` marks, for as long as that takes away most of an enormous misfit.
 
-
-def _drawn_in(graph: ModelGraph, state: Values, vague: Values) -> Values:
-    """Halve the elements that `vague` marks for as long as that helps far more than it would a quadratic.
-
-    Under an exponential, a coefficient of 1 on a dose of 100 is a start from which no sampler recovers.
+    Under an exponential, a coefficient of 1 on a dose of 100 is a start from which no sampler recovers. From a
+    precision that is far too high, gradient steps fly off. Halving must beat what it would do for a quadratic.
     """
+    free, positive = ({v: mask for v, mask in vague.items() if _ranges_from(v, end)} for end in (-math.inf, 0))
+    if not (free or positive):
+        return state
     density = ex.without_checks(graph.log_density)
     height = float(ex.evaluate(density, (), state))
-    while True:
-        halved = state | {
-            storage: np.where(mask, state[storage] / 2, state[storage]) for storage, mask in vague.items()
-        }
-        higher = float(ex.evaluate(density, (), halved))
-        if not (math.isfinite(higher) and height < -_ABSURD_RATIO * (abs(higher) + 100)):
-            return state
-        state, height = halved, higher
+    bearable = _BEARABLE * max(math.prod(row.size for row in factor.rows) + 20 for factor in graph.factors)
+    moves = [(free, 0.5, 6.0), *(({v: mask}, scale, 2.0) for v, mask in positive.items() for scale in (0.1, 10.0))]
+    for masks, scale, gain in moves:
+        while masks and height < -bearable:
+            moved = state | {v.storage: state[v.storage] * np.where(mask, scale, 1) for v, mask in masks.items()}
+            higher = float(ex.evaluate(density, (), moved))
+            if not (math.isfinite(higher) and height < -gain * abs(higher)):
+                break
+            state, height = moved, higher
+    return state
 
 
-def _tamed(variable: Variable, draws: Sequence[Values]) -> np.typing.NDArray[np.float64]:
+def _ranges_from(variable: Variable, least: float) -> bool:
+    lower, upper = (ex.evaluate(end, variable.indices) for end in variable.envelope)
+    is_plain = not variable.discrete and variable.structure is Structure.NONE
+    return is_plain and bool(np.all((lower == least) & (upper == math.inf)))
+
+
+def _tamed(variable: Variable, draws: Sequence[Values]) -> NDArray[np.float64]:
     """The first draw, with NaN for the elements that had better start near the middle of their free scale."""
     values = np.array([draw[variable.storage] for draw in draws])
     if variable.discrete:

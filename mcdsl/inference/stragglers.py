@@ -12,11 +12,24 @@ from mcdsl.analysis.unconstrained import FreeScale
 from mcdsl.graph import ModelGraph, Values
 from mcdsl.inference.chains import Chains
 from mcdsl.inference.modes import states_of
+from mcdsl.inference.planner import Plan
+from mcdsl.inference.warming import start_chains, survey, warm_up
 from mcdsl.native import Machine
 
 _NEGLIGIBLE = 20.0  # of a log mass
+_SCOUTS, _SCOUTING_ITERATIONS = 12, 300
 _STATES, _ITERATIONS_BETWEEN = 16, 3
 _LEAST_SPREAD = 1e-3  # a chain that is stuck says nothing of the room around it
+
+
+def with_new_starts(plan: Plan, chains: Chains, deadline: float) -> Chains:
+    """The chains, followed by some more that have had a short warm-up, in case all the first are lost."""
+    first = chains.machines[0]
+    pool = Chains(first.program, int(first.random.integers(2**62)), _SCOUTS)
+    start_chains(plan, pool, [{}] * _SCOUTS)
+    warm_up(plan, pool, min(survey(plan, pool, deadline), _SCOUTING_ITERATIONS), deadline, lambda _: None)
+    pool.machines[:0] = chains.machines
+    return pool
 
 
 def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[int, int]:
@@ -42,7 +55,7 @@ def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[
     masses = np.array([_log_mass(graph, path) for path in paths.values()])
     best = int(np.argmax(masses))
     is_lost = (fits < fits[best] - margin) & (masses < masses[best] - _NEGLIGIBLE)
-    others = np.flatnonzero(~is_lost)
+    others = np.flatnonzero(~is_lost & (fits > fits[best] - margin))
     return {int(lost): int(others[n % len(others)]) for n, lost in enumerate(np.flatnonzero(is_lost))}
 
 

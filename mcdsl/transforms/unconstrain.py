@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mcdsl import expr as ex
 from mcdsl.distributions import Flat, Requirement
@@ -14,37 +16,58 @@ from mcdsl.errors import ModelError
 from mcdsl.expr import Expr, Op, Tensor
 from mcdsl.graph import Factor, ModelGraph, Prior, Values, Variable
 from mcdsl.graph.guards import first_where, value_at
-from mcdsl.graph.rows import at_rows
+from mcdsl.graph.model import Cells
+from mcdsl.graph.rows import as_position, at_rows, piecewise
 from mcdsl.transforms.charts import CHARTS
 
 
 class Freed:
-    """`free` has one row of coordinates for each event of `original`. `factors` are what the change adds."""
+    """`free` has one row of coordinates for each event of `original`. `factors` are what the change adds.
+
+    Where events differ in length, the shorter rows end in spare coordinates, which get a standard normal density.
+    """
 
     def __init__(self, original: Variable) -> None:
         self.original, self._chart = original, CHARTS[original.structure]
-        self._events = np.concatenate([original.events(prior) for prior in original.priors])
-        count, length = self._events.shape[:2]
-        named_after = self._events.reshape(count, -1)[:, self._chart.cells(length)]
+        alike: dict[tuple[int, ...], list[Cells]] = {}
+        for events in map(original.events, original.priors):
+            alike.setdefault(events.shape[1:], []).append(events)
+        self._groups = [np.concatenate(each) for each in alike.values()]
+        named_after = _stacked([e.reshape(len(e), -1)[:, self._chart.cells(e.shape[1])] for e in self._groups], "edge")
         storage = ex.state(original.layout.name, named_after.shape)
         over = ex.indices(storage.shape)
         self.free = Variable(original.layout, original.cells[named_after].ravel(), storage, over, original.stage)
         self.free.priors.append(Prior(over, Flat(), storage[over], original.span, False, None))
         self.free.is_reparameterised = True
+        self.factors: list[Factor] = []
+        which, first, arms = np.zeros(original.storage.shape, int), 0, []
+        for number, events in enumerate(self._groups):
+            which.flat[events] = number
+            arms.append((number, self._add_group(events, first)))
+            first += len(events)
+        self.element = piecewise(as_position(which, original.indices), arms)
 
-        row = over[0]
-        coordinates = Tensor.build(storage.shape[1:], lambda k: storage[row, k])
-        upper = ex.substitute(original.upper, at_rows(original.indices, self._events.reshape(count, -1)[:, 0], [row]))
+    def _add_group(self, events: Cells, first: int) -> Expr:
+        """Add the factors of events of one shape, whose rows start at `first`. Gives their elements."""
+        original, storage, (count, length) = self.original, self.free.storage, events.shape[:2]
+        row, used = ex.index(count), len(self._chart.cells(length))
+        own_row = row + ex.known(first) if first else row
+        coordinates = Tensor.build([used], lambda k: storage[own_row, k])
+        upper = ex.substitute(original.upper, at_rows(original.indices, events.reshape(count, -1)[:, 0], [row]))
         value = self._chart.value(coordinates, length, upper)
-        place = np.argsort(self._events.ravel()).reshape(original.storage.shape)
-        at = tuple(at_rows(ex.indices(self._events.shape), place, original.indices).values())
-        if len(value.axes) == 2:  # too dear to work out again for each row that reads it
-            self.element = ex.tabulate((row, *value.indices), value.body)[at]
-        else:
-            self.element = ex.substitute(value.body, dict(zip((row, *value.indices), at, strict=True)))
-        self.factors = [Factor((row,), self._chart.log_weight(coordinates, length), original.span, owner=self.free)]
+        log_weight = self._chart.log_weight(coordinates, length)
+        if used < storage.shape[1]:
+            spare = ex.index(storage.shape[1] - used)
+            log_weight -= ex.total(spare, ex.square(storage[own_row, spare + ex.known(used)]) + math.log(math.tau)) / 2
+        self.factors.append(Factor((row,), log_weight, original.span, owner=self.free))
         if original.discrete:
             self._keep_counts_within(ex.total(coordinates.indices, coordinates.body), upper)
+        place = np.zeros(original.storage.shape, int)
+        place.flat[events.ravel()] = np.arange(events.size)
+        at = tuple(at_rows(ex.indices(events.shape), place, original.indices).values())
+        if len(value.axes) == 2:  # too dear to work out again for each row that reads it
+            return ex.tabulate((row, *value.indices), value.body)[at]
+        return ex.substitute(value.body, dict(zip((row, *value.indices), at, strict=True)))
 
     def _keep_counts_within(self, used: Expr, total: Expr) -> None:
         free = self.free
@@ -58,7 +81,10 @@ class Freed:
         start = dict(given)
         if self.original.storage in start:
             self._check_start(given)
-            start[self.free.storage] = self._chart.coordinates(start.pop(self.original.storage).flat[self._events])
+            values = start.pop(self.original.storage)
+            start[self.free.storage] = _stacked(
+                [self._chart.coordinates(values.flat[e]) for e in self._groups], "constant"
+            )
         return start
 
     def _check_start(self, given: Values) -> None:
@@ -82,6 +108,11 @@ class Freed:
         return ex.transform(expr, replace)
 
 
+def _stacked(blocks: Sequence[NDArray[Any]], padding: Literal["edge", "constant"]) -> NDArray[Any]:
+    width = max(block.shape[1] for block in blocks)
+    return np.concatenate([np.pad(block, [(0, 0), (0, width - block.shape[1])], padding) for block in blocks])
+
+
 def in_coordinates(state: Values, freed: Sequence[Freed]) -> Values:
     for each in freed:
         state = each.start(state)
@@ -90,7 +121,9 @@ def in_coordinates(state: Values, freed: Sequence[Freed]) -> Values:
 
 def can_free(variable: Variable) -> bool:
     shapes = {prior.value.shape for prior in variable.priors if isinstance(prior.value, Tensor)}
-    return variable.structure in CHARTS and len(shapes) == 1 and not (variable.discrete and (1,) in shapes)
+    return variable.structure in CHARTS and (
+        len(shapes) == 1 and (1,) not in shapes if variable.discrete else bool(shapes)
+    )
 
 
 def unconstrain(graph: ModelGraph, freed: Freed) -> ModelGraph:
