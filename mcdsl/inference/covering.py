@@ -64,7 +64,13 @@ class Covering:
         self.offer([sampler for sampler in samplers if sampler.best_kind <= Kind.CONDITIONAL], self.open)
         self._free_what_is_left(self.open)
         by_gradient = [sampler for sampler in samplers if sampler.best_kind is Kind.GRADIENT]
-        if by_gradient and self.open and not any(variable.discrete for variable in self.target.graph.variables):
+        is_on_trial = any(choice.claim.is_tentative for choice in self.choices)  # as a cheaper way than gradients
+        if (
+            by_gradient
+            and self.open
+            and not is_on_trial
+            and not any(variable.discrete for variable in self.target.graph.variables)
+        ):
             # Once gradients are needed at all, moving everything together mixes better than taking turns.
             exact = self.choices[before:]
             together = [

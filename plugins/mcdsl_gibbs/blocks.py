@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from mcdsl.plugin import (
@@ -23,11 +24,16 @@ from mcdsl.plugin import (
 )
 from mcdsl_gibbs.conjugate import claim_conjugate
 
+_MOST_FIXED = 20  # elements
+_DEAR_WORK, _DEAR_WORK_A_ROW = 200_000, 30  # multiplications
+
 
 def claim_blocks(target: Target, variables: Sequence[Variable]) -> Iterator[Claim | Declined]:
     for block in target.gaussian_blocks(variables):
         if isinstance(block, Declined):
             yield block
+        elif target.may_try and (in_parts := _claim_in_parts(target, block)) is not None:
+            yield in_parts
         elif (joint := _claim_with_scale(target, block, variables)) is not None:
             yield joint
         elif block.is_coupled:
@@ -52,6 +58,28 @@ def _claim(block: GaussianBlock) -> Claim:
         step,
         log_mass=LogMass(float(expr.evaluate(log_mass))) if log_mass.is_constant else None,
     )
+
+
+def _claim_in_parts(target: Target, block: GaussianBlock) -> Claim | None:
+    """Crossed effects fill the factorisation. Each is then drawn in turn, together with all the fixed effects.
+
+    This is the collapsed sampler of Papaspiliopoulos, Roberts and Zanella (2020). It mixes well if the design is
+    well connected, which is also what causes the fill.
+    """
+    pattern, rows = block.pattern, max(math.prod(row.size for row in factor.rows) for factor in block.factors)
+    effects = [variable for variable in block.variables if variable.size > _MOST_FIXED]
+    work = len(pattern.targets) + pattern.side**3 / 6
+    if len(effects) < 2 or block.common_scale is not None or work < max(_DEAR_WORK, _DEAR_WORK_A_ROW * rows):
+        return None
+    steps = []
+    for effect in effects:
+        members = [variable for variable in block.variables if variable is effect or variable not in effects]
+        part = GaussianBlock(members, target.graph.factors_of(members)).recentred(target.probe)
+        if not part.agrees_with_factors(target.probe):
+            return None
+        steps.append(GaussianStep(part))
+    reason = f"conjugate: MvNormal, for {', '.join(effect.name for effect in effects)} in turn"
+    return Claim(block.variables, Kind.CONDITIONAL, reason, InTurn(steps), is_tentative=True)
 
 
 def _claim_with_scale(target: Target, block: GaussianBlock, offered: Sequence[Variable]) -> Claim | None:
