@@ -38,7 +38,22 @@ def of_matrix(operation: Callable[[Expr], Expr], matrix: Tensor) -> Tensor:
     return Tensor.build(result.shape, lambda *at: table[(*(position for position, _ in picks), *at)])
 
 
+def _as_multiple(matrix: Tensor) -> tuple[Expr, Tensor] | None:
+    """A random number and a known positive definite matrix whose product it is, so that it is factorised once."""
+    body = matrix.body
+    if body.op not in (Op.MUL, Op.DIV) or body.is_constant:
+        return None
+    for known, multiple in [body.args] if body.op is Op.DIV else [body.args, body.args[::-1]]:
+        if known.is_constant and known.free == set(matrix.indices) and multiple.free.isdisjoint(matrix.indices):
+            fixed = Tensor(matrix.axes, known)
+            if math.isfinite(ex.evaluate(log_determinant(fixed))):
+                return 1 / multiple if body.op is Op.DIV else multiple, fixed
+    return None
+
+
 def log_determinant(matrix: Tensor) -> Expr:
+    if parts := _as_multiple(matrix):
+        return ex.extent(matrix.indices[0]) * ex.log(parts[0]) + log_determinant(parts[1])
     return of_matrix(LOGDET, matrix).body
 
 
@@ -52,6 +67,11 @@ def symmetric(subject: str, matrix: Tensor) -> Requirement:
 
 def positive_definite(subject: str, matrix: Tensor) -> list[Requirement]:
     # A long vector's density uses the factor, and any other the determinant, so this test adds no factorisation.
+    if parts := _as_multiple(matrix):
+        return [
+            symmetric(subject, parts[1]),
+            Requirement(parts[0] > 0, f"{subject} must be positive definite", ex.ZERO),
+        ]
     is_large = matrix.shape[0] > _LARGEST_ALWAYS_INVERTED
     probe = of_matrix(CHOLESKY, matrix)[0, 0] if is_large else log_determinant(matrix)
     is_definite = Requirement(ex.equal(probe, probe), f"{subject} must be positive definite", ex.ZERO)
@@ -87,6 +107,9 @@ class Spread:
         array = matrix.array()
         if kind != "chol" and array.op is Op.CALL and array.attr is INVERSE:  # two inversions cancel
             kind, matrix = "cov" if kind == "precision" else "precision", Tensor.of(array.args[0])
+        if kind == "cov" and (parts := _as_multiple(matrix)):
+            inverse = of_matrix(COVARIANCE_INVERSE, parts[1])
+            kind, matrix = "precision", Tensor(inverse.axes, inverse.body / parts[0])
         self._kind, self._matrix = kind, matrix
 
     @property
@@ -98,6 +121,9 @@ class Spread:
     @property
     def factor(self) -> Tensor:
         """The lower triangular L for which L L' is the covariance."""
+        if self._kind == "precision" and (parts := _as_multiple(self._matrix)):
+            root = Spread("precision", parts[1]).factor
+            return Tensor(root.axes, root.body / ex.sqrt(parts[0]))
         if self._kind == "precision":
             return of_matrix(lambda array: CHOLESKY(COVARIANCE_INVERSE(array)), self._matrix)
         return self._matrix if self._kind == "chol" else of_matrix(CHOLESKY, self._matrix)

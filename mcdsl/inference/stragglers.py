@@ -13,12 +13,14 @@ from mcdsl.graph import ModelGraph, Values
 from mcdsl.inference.chains import Chains
 from mcdsl.inference.modes import states_of
 from mcdsl.inference.planner import Plan
+from mcdsl.inference.propriety import may_have_improper_prior
 from mcdsl.inference.warming import start_chains, survey, warm_up
 from mcdsl.native import Machine
 
 _NEGLIGIBLE = 20.0  # of a log mass
 _SCOUTS, _SCOUTING_ITERATIONS = 12, 300
 _STATES, _ITERATIONS_BETWEEN = 16, 3
+_WIDTHS = 3.06  # interquartile ranges of a normal distribution, whose entropy is the log of that
 _LEAST_SPREAD = 1e-3  # a chain that is stuck says nothing of the room around it
 
 
@@ -52,7 +54,7 @@ def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[
     if chains.advance(_STATES, run, deadline, lambda _: None) < _STATES:
         return {}
     fits = np.array([np.median(_heights(likelihood, path)) for path in paths.values()])
-    masses = np.array([_log_mass(graph, path) for path in paths.values()])
+    masses = fits + np.array([_log_room(graph, path) for path in paths.values()])
     best = int(np.argmax(masses))
     is_lost = (fits < fits[best] - margin) & (masses < masses[best] - _NEGLIGIBLE)
     others = np.flatnonzero(~is_lost & (fits > fits[best] - margin))
@@ -63,13 +65,17 @@ def _heights(density: ex.Expr, states: Sequence[Values]) -> list[float]:
     return [float(np.nan_to_num(ex.evaluate(density, (), state), nan=-1e300, neginf=-1e300)) for state in states]
 
 
-def _log_mass(graph: ModelGraph, path: Sequence[Values]) -> float:
-    """The typical density on the free scale, times the volume of a box that the path spans. Constants are left out."""
-    density, log_volume = ex.without_checks(graph.log_density), 0.0
-    for variable in (variable for variable in graph.variables if not variable.discrete):
-        scale = FreeScale(*variable.envelope)
-        free = scale.to_free(variable.element)
-        density += ex.total(variable.indices, scale.log_jacobian(free))
-        low, high = np.quantile([ex.evaluate(free, variable.indices, state) for state in path], [0.25, 0.75], axis=0)
-        log_volume += float(np.log(np.fmax(high - low, _LEAST_SPREAD)).sum())
-    return float(np.median(_heights(density, path))) + log_volume
+def _log_room(graph: ModelGraph, path: Sequence[Values]) -> float:
+    """The prior probability of a box that the path spans: its typical density on the free scale, times its volume."""
+    total = 0.0
+    for variable in graph.variables:
+        density, volume = ex.add_all(f.total for f in graph.factors if f.owner is variable), 0.0
+        if not variable.discrete:
+            scale = FreeScale(*variable.envelope)
+            free = scale.to_free(variable.element)
+            density += ex.total(variable.indices, scale.log_jacobian(free))
+            low, high = np.quantile([ex.evaluate(free, variable.indices, each) for each in path], [0.25, 0.75], axis=0)
+            volume = float(np.log(_WIDTHS * np.fmax(high - low, _LEAST_SPREAD)).sum())
+        own = float(np.median(_heights(ex.without_checks(density), path))) + volume
+        total += own if may_have_improper_prior(variable) else min(own, 0.0)
+    return total

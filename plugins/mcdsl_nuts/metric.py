@@ -14,7 +14,7 @@ from mcdsl.plugin import Expr, Floats, Kernel, Machine, expr
 _MOST_DIRECTIONS = 64
 _LEAST_STRETCH = 1.3  # of a variance; less may be noise, and costs time
 _MOST_SQUARES = 1e100  # the fit multiplies two covariances
-_CHEAP_SIDE, _SHORT_TRAJECTORY = 100, 20  # a large fit costs more than it can save on short trajectories
+_CHEAP_SIDE, _SHORT_TRAJECTORY = 100, 20  # an early, large fit costs more than it saves on short trajectories
 _MOST_STORED = 4_000_000  # numbers, of draws and again of gradients
 
 
@@ -79,7 +79,8 @@ class Metric:
             scales[...] = np.where(np.isfinite(fitted), fitted.clip(1e-150, 1e150), scales)
             x, g = (draws - draws.mean(axis=0)) / scales, (gradients - gradients.mean(axis=0)) * scales
             machine[self._rank][...] = 0
-            is_worth_stretching = min(self._size, 2 * count) <= _CHEAP_SIDE or steps > _SHORT_TRAJECTORY
+            is_cheap, is_full = min(self._size, 2 * count) <= _CHEAP_SIDE, count == self._rows
+            is_worth_stretching = is_cheap or is_full or steps > _SHORT_TRAJECTORY
             if self._size > 1 and (x * x + g * g).sum() < _MOST_SQUARES and is_worth_stretching:
                 self._stretch(machine, *_covariance(x, g), _LEAST_STRETCH if count > 10 * self._size else 2.0)
 
