@@ -38,6 +38,8 @@ class Bernoulli(Family):
     def log_density(self, x: Expr) -> Expr:
         if (logit := _logit(self)) is not None:
             return -ex.softplus((1 - 2 * x) * logit)
+        if self.p.op is Op.NDTR:
+            return ex.log_ndtr((2 * x - 1) * self.p.args[0])
         return ex.weighted(x, ex.log(self.p)) + ex.weighted(1 - x, ex.log1p(-self.p))
 
     def log_tails(self, x: Expr) -> Tails:

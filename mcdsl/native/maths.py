@@ -42,12 +42,22 @@ _DIGAMMA_TAIL = (
     0.08333333333332073, -0.008333333300617156, 0.003968240096259092, -0.00416449343179523, 0.007419010684719566,
     -0.015648100159498954,
 )
+# (t + 5) Phi(-t) exp(t^2 / 2) for u = (t - 5) / (t + 5) in [-1, 1] (after Shepherd and Laframboise 1981)
+_NORMAL_TAIL = (
+    0.769193049750063, -0.6653825028900568, 0.49530561596998063, -0.31353315667128584, 0.16502036617018967,
+    -0.06911863870695671, 0.02079506680331947, -0.002993376760347635, -0.0007978694284287862, 0.0005448989774454366,
+    -5.9375585163440916e-05, -4.976236467507681e-05, 1.6680843519640492e-05, 3.979457180792049e-06,
+    -2.768861633372941e-06, -3.337060350835977e-07, 4.334561019475754e-07, 3.87533092243584e-08, -6.740161179772032e-08,
+    -7.068045653980906e-09, 9.268659037027118e-09, 1.322102962781694e-09, -7.842796363635921e-10,
+    -1.4191921893580604e-10,
+)
 # fmt: on
 
 _LOG_2_HIGH, _LOG_2_LOW = (
     0.6931471803691238,
     1.9082149292705877e-10,
 )  # the first has 32 bits, so its multiples are exact
+_TAIL_CENTRE = 5.0
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _FRACTION_BITS, _EXPONENT_BIAS = 52, 1023
 # Adding this rounds a small number to a whole one and leaves it in the low bits. Unlike rounding and conversion
@@ -242,19 +252,19 @@ def power(base: Value, exponent: Value) -> Value:
     return c_maths("pow", base, exponent)
 
 
+def _scaled_tail(t: Value) -> Value:
+    """Phi(-t) exp(t^2 / 2)."""
+    inverse = 1 / (t + _TAIL_CENTRE)
+    return polynomial(1 - inverse * (2 * _TAIL_CENTRE), _NORMAL_TAIL) * inverse
+
+
 @shared
 def ndtr(x: Value) -> Value:
-    return c_maths("erfc", x * -math.sqrt(0.5)) * 0.5
+    tail = _scaled_tail(_abs(x)) * exp(x * x * -0.5)
+    return _select(x > 0, 1 - tail, _select(x >= 0, x + 0.5, tail))
 
 
 @shared
 def log_ndtr(x: Value) -> Value:
-    tail = ndtr(-_abs(x))
-    usual = _select(x > 0, log1p(-tail), log(tail))
-
-    def far_left() -> Value:
-        # Mills' ratio is (1 - 1/x^2 + 1*3/x^4 - 1*3*5/x^6 + ...) / |x|.
-        series = polynomial(-1 / (x * x), [float(math.prod(range(1, 2 * n, 2))) for n in range(7)])
-        return _multiply_add(x * -0.5, x, log(series / -x) - _LOG_ROOT_TWO_PI)
-
-    return except_where(x < -30, usual, far_left)
+    scaled, exponent = _scaled_tail(_abs(x)), x * -0.5 * x
+    return _select(x > 0, log1p(-scaled * exp(exponent)), log(scaled) + exponent)
