@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -106,6 +107,11 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     add("--seed", metavar="S", type=int, help="repeat a simulation (default: pick a seed and report it)")
     add("--out", metavar="FILE", type=Path, help="write the data to a .csv or .json file, which `run` reads")
     add("--json", dest="as_json", action="store_true", help="print the data and the true values as JSON")
+    calibrate = command("calibrate", "fit a model to data simulated from its prior, and test the ranks of the truth")
+    if "calibrate" in (sys.argv[1:] if argv is None else argv):
+        from mcdsl.cli import calibrating
+
+        calibrating.add_arguments(calibrate)
     convert = command("convert", "print a BUGS or JAGS model in the .mc language")
     convert.add_argument("path", metavar="MODEL", type=Path, help="a .bug, .jags or .txt file")
     examples = command("examples", "list the example models, or print or copy one")
@@ -118,6 +124,10 @@ def parse(argv: Sequence[str] | None) -> dict[str, Any]:
     samplers.add_argument("--check", metavar="NAME", help="test that this sampler is right; exit 3 if it is not")
     _add_plugin_option(samplers.add_argument)
     return vars(parser.parse_args(argv))
+
+
+def add_scheduler_option(add: Callable[..., object]) -> None:
+    add("--scheduler", metavar="ADDRESS", help="spread the work over a Dask cluster, as in tcp://head:8786")
 
 
 def _add_plugin_option(add: Callable[..., object]) -> None:
@@ -182,6 +192,9 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         help="starts for all chains, or a file or value for each; repeatable",
     )
     add("--save-warmup", action="store_true", help="keep the start and the warm-up, for plots and .nc files")
+    add("--checkpoint", metavar="PATH", type=Path, help="save progress here; the same command resumes from it")
+    add("--by", metavar="COLUMN", help="fit the model to each group of rows that share a value of COLUMN")
+    add_scheduler_option(add)
 
     add = parser.add_argument_group("output").add_argument
     add("--predict", metavar="FILE", action="append", type=Path, help="predict the outcome of these new rows")

@@ -127,6 +127,12 @@ def _simulate(path: Path, out: Path | None = None, as_json: bool = False, **opti
     return Status.DONE
 
 
+def _calibrate(**arguments: Any) -> Status:
+    from mcdsl.cli import calibrating
+
+    return Status(calibrating.run(arguments))
+
+
 def _check(path: Path, **options: Any) -> Status:
     check = mcdsl.Model.from_file(path).check(**options)
     _show(str(check))
@@ -185,6 +191,7 @@ def _describe_sampler(sampler: dict[str, Any]) -> str:
 
 _COMMANDS: dict[str, Callable[..., Status]] = {
     "run": _run,
+    "calibrate": _calibrate,
     "check": _check,
     "convert": _convert,
     "compare": _compare,

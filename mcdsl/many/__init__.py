@@ -1,0 +1,1 @@
+"""Many fits of one model: to groups of rows or to simulated data, here or on a cluster."""
