@@ -149,6 +149,7 @@ class Model:
         prior: bool = False,
         predict: object = None,
         save_warmup: bool = False,
+        checkpoint: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
     ) -> Result:
         """Sample the posterior. The arguments are the options of `mcdsl run`; see docs/python.md."""
