@@ -155,7 +155,8 @@ class Function:
         self._entry: list[str] = []
         self._body: list[str] = []
         self._lines = self._body
-        self._names = 0
+        self._names = self._loops = 0
+        self.stop_flag: Value | None = None  # the address of an integer that another thread may set
 
     def write(self, line: str) -> None:
         self._lines.append(line)
@@ -241,8 +242,16 @@ class Function:
         """A loop; jump to the label given to leave it."""
         top, done = self.label(), self.label()
         self.enter(top)
+        before = self._loops = self._loops + 1
         yield done
+        if self._loops > before:  # one pass of an innermost loop over memory is never long
+            self.return_if_stopped()
         self.enter(done, from_here_to=top)
+
+    def return_if_stopped(self) -> None:
+        if self.stop_flag is not None:
+            flag = self.emit(f"load atomic {I64}, {self.stop_flag} monotonic, align 8", I64)
+            self.jump_if(~flag.equals(0), "stopped")
 
     @contextmanager
     def count(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
@@ -258,6 +267,8 @@ class Function:
         if result is not None:
             self.result = (result.kind, result.lanes)
         self.write("ret void" if result is None else f"ret {result}")
+        if self.stop_flag is not None:
+            self.write("stopped:\nret void" if result is None else f"stopped:\nret {result.type} zeroinitializer")
 
     def __str__(self) -> str:
         signature = f"{type_text(*self.result)} @{self.name}({', '.join(map(str, self.parameters))})"

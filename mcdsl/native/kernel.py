@@ -32,6 +32,7 @@ class Kernel:
         self.program = program
         kinds = [(PTR, 1), *((KINDS[parameter.type], 1) for parameter in parameters)]
         self._function = program.module.function(name, kinds, exported)
+        self._function.stop_flag = self._function.parameters[0].offset(-1)
         self._frame = Frame(program, self._function)
         self._frame.bound.update(zip(parameters, self._function.parameters[1:], strict=True))
         self._lowering = Lowering(self._frame, self._emit_primitive)
@@ -258,6 +259,7 @@ def subroutine(program: Program, parameters: Sequence[Expr], body: Callable[[Ker
         converted = [ex.to_real(a) if p.type is Type.REAL else a for p, a in zip(parameters, arguments, strict=True)]
         held = [caller._function.parameters[0], *map(caller._value, converted)]
         returned = caller._function.call(name, held, KINDS[result.type])
+        caller._function.return_if_stopped()
         caller._frame.wrote(None)
         return caller._local(returned, result.type)
 

@@ -1,7 +1,7 @@
 """A set of kernels with the arrays that they use, and one chain's instance of it.
 
 Every kernel takes one table of 8-byte slots, which holds each size and the address of each array. So the machine code
-knows neither data nor sizes, and chains share it.
+knows neither data nor sizes, and chains share it. The slot before the table asks running code to return.
 """
 
 from __future__ import annotations
@@ -25,6 +25,10 @@ ALIGNMENT = 8  # elements in a cache line
 _C_TYPES = {F64: ctypes.c_double, I64: ctypes.c_int64, VOID: None}
 _DTYPES = {Type.REAL: np.float64, Type.INT: np.int64}
 GENERATORS = ("generator", "second generator")  # the slots of NumPy's bit generators
+
+
+class Stopped(Exception):
+    """A call was cut short by `Machine.stop`."""
 
 
 class Program:
@@ -80,7 +84,8 @@ class Machine:
         states = [key for key in program.slots if isinstance(key, Expr) and key.op is Op.STATE]
         self._arrays = constants | _allocate(states)
         self._functions: dict[str, Any] = {}
-        self._table = np.zeros(len(program.slots) + 1, np.uint64)
+        self._stop_flag, self._table = np.split(np.zeros(len(program.slots) + 2, np.uint64), [1])
+        self.is_stopped = False
         self._address = self._table.ctypes.data
         for key, slot in program.slots.items():
             if isinstance(key, Expr):
@@ -108,7 +113,15 @@ class Machine:
     def call(self, name: str, *arguments: float) -> Any:
         if name not in self._functions:
             self._functions[name] = self._function(name, ctypes.CFUNCTYPE)
-        return self._functions[name](*arguments)
+        result = self._functions[name](*arguments)
+        if self.is_stopped:
+            raise Stopped
+        return result
+
+    def stop(self) -> None:
+        """From any thread: make this and every later call give up soon. The states are then of no use."""
+        self.is_stopped = True
+        self._stop_flag[0] = 1
 
     def bound(self, name: str) -> Callable[[], float]:
         """A short kernel as a Python function. It keeps the GIL, which would take longer to hand over."""
