@@ -1,0 +1,139 @@
+"""One function over many tasks: in this process, on this machine's cores, or on any executor.
+
+The executor decides where work runs, and repeats what a lost worker had. Here it is only cut into chunks and fed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+import pickle
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple, TypeVar
+
+from mcdsl.errors import ModelError
+from mcdsl.many.environment import Environment, Unsendable, packed
+from mcdsl.many.executors import capacity, cores, local_workers, scheduler
+
+__all__ = ["scheduler", "spread"]
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+_TRIAL_SECONDS = 0.3  # of work in this process, to learn what a task costs
+_START_SECONDS = 1.0  # for a new process to import the compiler and compile a plan
+_CHUNK_SECONDS = 0.25  # long beside the cost of sending, and short beside what a lost worker or Ctrl-C wastes
+_CHUNKS_FOR_EACH_WORKER = 2  # one running and one waiting
+_POLL_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
+
+
+def spread(
+    function: Callable[[_Task], _Result], tasks: Iterable[_Task], executor: Executor | None = None
+) -> Generator[tuple[int, _Result], None, None]:
+    """Each task's index and result, as they finish. A task may run twice, so it must have no side effects.
+
+    Tasks are read only as they are needed. The first exception is raised here. That, Ctrl-C or closing the generator
+    cancels the rest.
+    """
+    count = operator.length_hint(tasks) or math.inf
+    numbered = enumerate(tasks)
+    if executor is not None:
+        yield from _on_executor(_Job(Environment.here(), packed(function)), numbered, count, executor)
+        return
+    started = last = time.perf_counter()
+    may_leave = cores() > 1
+    for index, task in numbered:
+        yield index, function(task)
+        now, left = time.perf_counter(), count - index - 1
+        # The first task paid for compiling, so the latest is a better guide than the mean.
+        each, last, workers = now - last, now, int(min(cores(), left))
+        if may_leave and workers > 1 and now - started > _TRIAL_SECONDS and each * left > 2 * _START_SECONDS:
+            try:
+                job = _Job(Environment.here(), packed(function))
+            except Unsendable:
+                may_leave = False
+                continue
+            with local_workers(workers) as pool:
+                yield from _on_executor(job, numbered, left, pool)
+
+
+class _Job(NamedTuple):
+    environment: Environment
+    function: bytes  # still packed, since unpacking may need the plugins, and would fail obscurely in another version
+
+
+class _Done(NamedTuple):
+    results: list[tuple[int, Any]]
+    seconds_each: float
+    error: Exception | None = None
+
+
+def _on_executor(
+    job: _Job, numbered: Iterator[tuple[int, Any]], left: float, executor: Executor
+) -> Iterator[tuple[int, Any]]:
+    flying: set[Future[bytes]] = set()
+    size, most, counted = 1, 0, -math.inf
+    try:
+        while True:
+            try:
+                if time.perf_counter() - counted > 1:  # a cluster may grow
+                    most, counted = _CHUNKS_FOR_EACH_WORKER * capacity(executor), time.perf_counter()
+            except OSError as error:
+                raise _lost(error) from error
+            # Chunks shrink towards the end, so that the workers finish together.
+            while len(flying) < most and (chunk := list(itertools.islice(numbered, int(min(size, 1 + left / most))))):
+                flying.add(_submit(executor, job, packed(chunk)))
+                left = max(left - len(chunk), 0)
+            if not flying:
+                return
+            finished, flying = futures.wait(flying, _POLL_SECONDS, futures.FIRST_COMPLETED)
+            for done in map(_outcome, finished):
+                yield from done.results
+                if done.error is not None:
+                    raise done.error
+                size = max(1, int(min(4 * size, _CHUNK_SECONDS / max(done.seconds_each, 1e-5))))
+    finally:
+        for future in flying:
+            future.cancel()
+
+
+def _submit(executor: Executor, job: _Job, chunk: bytes) -> Future[bytes]:
+    try:
+        return executor.submit(_work, pickle.dumps(job), chunk)
+    except Exception as error:
+        raise _lost(error) from error
+
+
+def _outcome(future: Future[bytes]) -> _Done:
+    try:
+        done: _Done = pickle.loads(future.result())
+    except ModelError:
+        raise
+    except Exception as error:  # a task's own errors come back as values, so this is the executor's
+        raise _lost(error) from error
+    return done
+
+
+def _lost(error: Exception) -> ModelError:
+    cause = str(error).strip().partition("\n")[0]
+    hint = "every worker, and a Dask scheduler, needs this version of mcdsl, and enough memory"
+    return ModelError(f"the workers could not finish: {type(error).__name__}: {cause}".removesuffix(": "), hint=hint)
+
+
+def _work(packed_job: bytes, chunk: bytes) -> bytes:
+    """What a worker runs. It takes and gives bytes, so that no executor looks inside, or needs more than pickle."""
+    job = pickle.loads(packed_job)
+    job.environment.adopt()
+    function, results, started = pickle.loads(job.function), [], time.perf_counter()
+    try:
+        for index, task in pickle.loads(chunk):
+            results.append((index, function(task)))
+    except Exception as error:
+        error.add_note(f"On a worker:\n{traceback.format_exc()}")
+        return packed(_Done(results, 0.0, error))
+    return packed(_Done(results, (time.perf_counter() - started) / len(results)))
