@@ -4,11 +4,12 @@ import dataclasses
 import functools
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from mcdsl.errors import ModelError
-from mcdsl.results import Result, files
+from mcdsl.results import Result, files, room
 
 _DRAWN_FROM_THE_START = ("warmup", "contour", "surface")
 
@@ -21,12 +22,12 @@ class Outputs:
     plot_kind: str | None = None
     plot_vars: Sequence[str] = ()
     report: Path | None = None
+    checkpoint: Path | None = None  # the run writes it, so it stays among the options
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Outputs":
-        return cls(
-            **{field.name: options.pop(field.name) for field in dataclasses.fields(cls) if field.name in options}
-        )
+        own = {field.name for field in dataclasses.fields(cls)} - {"checkpoint"}
+        return cls(checkpoint=options.get("checkpoint"), **{name: options.pop(name) for name in own & options.keys()})
 
     @property
     def needs_warmup(self) -> bool:
@@ -49,6 +50,14 @@ class Outputs:
 
             report.check(self.report)
             files.check_writable(self.report, inputs)
+        if self.checkpoint:
+            files.check_writable(self.checkpoint, inputs)
+        paths = {"--out": self.out, "--plot": self.plot, "--report": self.report, "--checkpoint": self.checkpoint}
+        files.check_distinct({option: path for option, path in paths.items() if path})
+
+    def counted_in(self) -> AbstractContextManager[None]:
+        """A large run in this block is refused unless the file of its draws will fit too."""
+        return room.leaving_room_for([files.destination(self.out)] if self.out else [])
 
     def write(self, result: Result, command_line: str) -> None:
         writers = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from mcdsl.graph import Output
 from mcdsl.graph.rows import at_rows, flat_position, sizes
 from mcdsl.naming import element_names
 from mcdsl.native import Kernel
-from mcdsl.results import Quantity
+from mcdsl.results import Quantity, room, storage
+from mcdsl.results.diagnostics import working_bytes
 
 MOST_TRACE_BYTES = 16 << 30
 
@@ -71,7 +72,7 @@ class Columns(NamedTuple):
 
 
 class Trace:
-    """Draws as (chain, draw, element), with the outputs side by side."""
+    """Draws as (chain, draw, element), with the outputs side by side. They are on disk if they are large."""
 
     def __init__(self, outputs: Sequence[Output], chains: int) -> None:
         ends = np.cumsum([0, *(len(output.cells) for output in outputs)]).tolist()
@@ -95,5 +96,32 @@ class Trace:
     def resize(self, rows: int, kept: slice) -> None:
         """Room for `rows` draws a chain, beginning with those of the old ones that `kept` picks."""
         old = self.draws[:, kept]
-        self.draws = np.empty((len(old), rows, self.width))
-        self.draws[:, : old.shape[1]] = old
+        is_reused = rows == self.draws.shape[1] and storage.is_on_disk(self.draws)  # the disk may not hold two
+        if not is_reused:
+            self.draws = storage.allocate((len(old), rows, self.width))
+        if not is_reused or kept.start or kept.step not in (None, 1):
+            storage.copy(self.draws, old)  # in order, so no draw is overwritten before it has moved
+
+
+def shortage(rows: Mapping[Trace, int]) -> str | None:
+    """What the machine lacks for traces of so many draws a chain. The first is the reported one."""
+    draws = {trace: len(trace.draws) * count for trace, count in rows.items()}
+    sizes = [8 * count * trace.width for trace, count in draws.items()]
+    if not any(map(storage.is_large, sizes)):
+        return None
+    files = [(room.scratch_folder(), size) for size in sizes if storage.is_large(size)]
+    reported = next(iter(rows))
+    discrete = sum(len(output.cells) for output, _ in reported.columns if output.discrete)
+    for file in room.destinations.get():
+        row = file.discrete * discrete + file.continuous * (reported.width - discrete)
+        files.append((file.path.parent, draws[reported] * row))
+    memory = working_bytes(max(count for trace, count in draws.items() if trace.width), sum(t.width for t in rows))
+    return room.shortage(memory + sum(size for size in sizes if not storage.is_large(size)), files)
+
+
+def check_room(rows: Mapping[Trace, int]) -> None:
+    if lacking := shortage(rows):
+        widest = max((output for trace in rows for output, _ in trace.columns), key=lambda output: len(output.cells))
+        size = f"; '{widest.layout.name}' has {len(widest.cells):,} elements" if len(widest.cells) > 1 else ""
+        hint = room.SMALLER_RUN + "; or set TMPDIR to a folder with more room" * ("of disk" in lacking)
+        raise ModelError(f"the draws would take {lacking}{size}", hint=hint)

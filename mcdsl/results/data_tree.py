@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from mcdsl.naming import element_names
-from mcdsl.results import groups
+from mcdsl.results import groups, storage
 from mcdsl.results.groups import INDEX_NAMES, Group, apart_from, storable
 from mcdsl.results.quantity import Floats, Quantity
 
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 _STATISTIC_TYPES = {"diverging": bool, "n_steps": np.int64}
 # ArviZ 1.x needs an axis of observations in these, even for one.
 _OF_OBSERVATIONS = ("observed_data", "log_likelihood", "posterior_predictive", "prior_predictive")
+_WRITTEN_WHOLE = ("sample_stats", "observed_data", "constant_data")
 _OF_A_TRANSITION = ("energy", "acceptance_rate")
 
 
 def of_result(result: Result, include: Collection[str]) -> xr.DataTree:
+    """The draws are not copied, so discrete ones are still doubles. Their encoding has the type that they should be."""
     drawn = groups.at_posterior_draws(result, include) | {"warmup_posterior": Group(result.warmup_draws)}
     if "prior" in include:
         drawn |= groups.at_prior_draws(result)
@@ -33,7 +36,7 @@ def of_result(result: Result, include: Collection[str]) -> xr.DataTree:
     datasets["sample_stats"] = _sample_stats(result)
     for name, fixed in ("observed_data", result.fit.observed()), ("constant_data", _constants(result)):
         if fixed:
-            one_draw = _dataset(Group(fixed), name in _OF_OBSERVATIONS)
+            one_draw = _as_encoded(_dataset(Group(fixed), name in _OF_OBSERVATIONS))
             datasets[name] = one_draw.isel(chain=0, draw=0, drop=True, missing_dims="ignore")
     attrs = {
         "inference_library": "mcdsl",
@@ -41,10 +44,43 @@ def of_result(result: Result, include: Collection[str]) -> xr.DataTree:
         "seed": result.seed,
         "tuning_steps": result.warmup,
         "converged": int(result.converged),  # netCDF has no truth values
+        "interrupted": int(result.interrupted),
         "problems": storable("\n".join(result.problems)),
     }
     filled = {name: dataset.assign_attrs(attrs) for name, dataset in datasets.items() if dataset}
     return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attrs), **filled})
+
+
+def with_integers(tree: xr.DataTree) -> xr.DataTree:
+    for name, node in list(tree.children.items()):
+        tree[name] = xr.DataTree(_as_encoded(node.to_dataset()))
+    return tree
+
+
+def _as_encoded(dataset: xr.Dataset) -> xr.Dataset:
+    for name, array in list(dataset.data_vars.items()):
+        if "dtype" in array.encoding:
+            storage.copy(integers := storage.allocate(array.shape, np.int64), array.data)
+            dataset[name] = array.dims, integers
+    return dataset
+
+
+def write(tree: xr.DataTree, path: Path) -> None:
+    """xarray would copy each array whole, so it writes all but the draws, which then follow in pieces."""
+    import h5netcdf
+
+    drawn = {name: node.to_dataset() for name, node in tree.children.items() if name not in _WRITTEN_WHOLE}
+    for name, dataset in drawn.items():
+        tree[name] = xr.DataTree(dataset.drop_vars(list(dataset.data_vars)))
+    with path.open("w+b") as stream:
+        tree.to_netcdf(stream, engine="h5netcdf")
+        with h5netcdf.File(stream, "r+") as file:
+            for group, dataset in drawn.items():
+                for name, array in dataset.data_vars.items():
+                    kind, blank = (np.int64, None) if "dtype" in array.encoding else (np.float64, np.nan)
+                    stored = file[group].create_variable(name, array.dims, kind, fillvalue=blank, fill_time="never")
+                    for at in storage.pieces(array.data) if array.size else ():
+                        stored[at] = np.ascontiguousarray(array.data[at], kind)
 
 
 def _constants(result: Result) -> list[Quantity]:
@@ -85,8 +121,9 @@ def _dataset(group: Group, needs_axis: bool) -> xr.Dataset:
         axes = _axes(quantity) or ({"dim_0": np.array([1])} if needs_axis else {})
         dims = apart_from(names, [f"{name}_{suffix}" for suffix in axes])
         coords.update(zip(dims, axes.values(), strict=True))
-        values = _whole(quantity.draws) if quantity.discrete else quantity.draws
-        variables[name] = (*INDEX_NAMES, *dims), values.reshape(chains, draws, *map(len, axes.values()))
+        values = quantity.draws.reshape(chains, draws, *map(len, axes.values()))
+        encoding = {"dtype": np.int64} if quantity.discrete and _are_integers(quantity.draws) else {}
+        variables[name] = xr.Variable((*INDEX_NAMES, *dims), values, encoding=encoding)
     return xr.Dataset(variables, coords)
 
 
@@ -108,8 +145,7 @@ def _text(labels: list[str]) -> NDArray[Any]:
     return np.array([storable(label) for label in labels], dtype=object)
 
 
-def _whole(draws: Floats) -> NDArray[Any]:
-    """As integers, by which ArviZ knows a discrete variable, unless that would change a value."""
+def _are_integers(draws: Floats) -> bool:
+    """ArviZ knows a discrete variable by its type, but no value may change for that."""
     with np.errstate(invalid="ignore"):
-        integers = draws.astype(np.int64)
-    return integers if np.array_equal(integers, draws) else draws
+        return all(np.array_equal(draws[at].astype(np.int64), draws[at]) for at in storage.pieces(draws))

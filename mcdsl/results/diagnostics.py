@@ -3,12 +3,14 @@
 R-hat and ESS are the rank-normalised split versions of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021).
 """
 
+import collections
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from mcdsl.results import storage
 from mcdsl.results.mixing import Chains
 from mcdsl.results.quantity import Floats, Indices
 from mcdsl.results.ranks import merge_rows, normal_scores, sort_rows
@@ -18,6 +20,8 @@ FEWEST_DRAWS = 4  # two in each half of a chain
 _BLOCK_VALUES = 1 << 17  # keeps a block's temporaries in cache
 _THREADED_VALUES = 1 << 19
 _MOST_THREADS = 8
+_BYTES_FOR_A_VALUE = 120  # of a block's temporaries at their peak
+_THREADS_BYTES = 1 << 29  # for the temporaries of all threads, unless one alone needs more
 _ROUNDING = 64 * np.finfo(np.float64).eps
 _LARGEST = np.finfo(np.float64).max
 
@@ -40,22 +44,48 @@ class Statistics(NamedTuple):
 def diagnose(arrays: Sequence[Floats]) -> list[Statistics]:
     """The statistics of each array (chain, draw, element), worked out a block of elements at a time."""
     tables = [np.full((len(Statistics._fields), draws.shape[2]), np.nan) for draws in arrays]
-    blocks: list[tuple[Floats, Statistics]] = []
-    for draws, table in zip(arrays, tables, strict=True):
-        if draws.size:
-            width = max(1, _BLOCK_VALUES // (draws.shape[0] * draws.shape[1]))
-            parts = (slice(start, start + width) for start in range(0, draws.shape[2], width))
-            blocks += [(draws[:, :, part], Statistics(*table[:, part])) for part in parts]
-
-    if len(blocks) > 1 and sum(draws.size for draws in arrays) >= _THREADED_VALUES:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-            list(pool.map(lambda block: _fill(*block), blocks))
+    panels = (panel for draws, table in zip(arrays, tables, strict=True) for panel in _panels(draws, table))
+    if sum(draws.size for draws in arrays) >= _THREADED_VALUES:
+        _fill_on_threads(panels, max(draws.shape[0] * draws.shape[1] for draws in arrays))
     else:
-        for block in blocks:
-            _fill(*block)
+        for blocks in panels:
+            for block in blocks:
+                _fill(*block)
     return [Statistics(*table) for table in tables]
+
+
+def working_bytes(draws: int, elements: int) -> int:
+    """About the least memory that diagnosing takes. Ranking needs all the draws of one element at once."""
+    return _BYTES_FOR_A_VALUE * draws + 8 * len(Statistics._fields) * elements
+
+
+_Blocks = list[tuple[Floats, Statistics]]
+
+
+def _panels(draws: Floats, table: Floats) -> Iterator[_Blocks]:
+    """Blocks, as many at a time as are worth reading from disk together. They are the same wherever the draws are."""
+    if draws.size:
+        width = max(1, _BLOCK_VALUES // (draws.shape[0] * draws.shape[1]))
+        for span, panel in storage.panels(draws, width):
+            parts = (slice(start, start + width) for start in range(0, panel.shape[2], width))
+            yield [(panel[:, :, part], Statistics(*table[:, span][:, part])) for part in parts]
+
+
+def _fill_on_threads(panels: Iterator[_Blocks], longest: int) -> None:
+    """The next panel is read while the threads work, but no more than that."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    threads = max(1, min(_MOST_THREADS, os.cpu_count() or 1, _THREADS_BYTES // working_bytes(longest, 0)))
+    pool, waiting = ThreadPoolExecutor(threads), collections.deque[Future[None]]()
+    try:
+        for blocks in panels:
+            waiting.extend(pool.submit(_fill, *block) for block in blocks)
+            while len(waiting) > max(len(blocks), threads):
+                waiting.popleft().result()
+        for future in waiting:
+            future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _fill(draws: Floats, out: Statistics) -> None:

@@ -26,8 +26,11 @@ class Draws(Mapping[str, Floats]):
         return len(self.quantities)
 
     def summary(self) -> Summary:
+        return Summary(self.diagnosed())
+
+    def diagnosed(self) -> list[Diagnosed]:
         pairs = zip(self.quantities, diagnose([quantity.draws for quantity in self.quantities]), strict=True)
-        return Summary([Diagnosed(quantity, each, np.zeros(len(quantity.cells), bool)) for quantity, each in pairs])
+        return [Diagnosed(quantity, each, np.zeros(len(quantity.cells), bool)) for quantity, each in pairs]
 
     def __repr__(self) -> str:
         return table(diagnosed_where_shown(self.quantities))

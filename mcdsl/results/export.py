@@ -10,12 +10,13 @@ import warnings
 from collections.abc import Collection, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcdsl.errors import ModelError
 from mcdsl.naming import Names
+from mcdsl.results import storage
 from mcdsl.results.groups import INDEX_NAMES, at_posterior_draws, column_names, requested
 from mcdsl.results.quantity import Floats
 
@@ -26,7 +27,7 @@ CSV_BLOCK_VALUES = 1 << 15
 _MOST_RUNS = 16
 _ROW_GROUP_VALUES = 1 << 22
 # Parquet's footer, which is held in memory, has an entry for each column of each row group.
-_FEWEST_GROUP_ROWS = 1000
+_FEWEST_GROUP_ROWS, _MOST_FOOTER_ENTRIES = 1000, 1 << 17
 # Spreadsheets may also start a cell after a semicolon, tab or line break, in spite of the quotes.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-+=@])""")
 
@@ -50,23 +51,41 @@ class _Table:
         self._groups = at_posterior_draws(result, include)
         self.header = column_names(self._groups, INDEX_NAMES)
 
-    def blocks(self, rows: int, order: Literal["C", "F"]) -> Iterator[Floats]:
+    def blocks(self, rows: int) -> Iterator[Floats]:
         """Each overwrites the one before, so that the draws are never copied whole."""
-        buffer = np.empty((min(rows, self._draws), len(self.header)), order=order)
+        buffer = np.empty((min(rows, self._draws), len(self.header)))
         for chain in range(self._chains):
             for start in range(0, self._draws, rows):
-                block, column = buffer[: self._draws - start], len(INDEX_NAMES)
-                block[:, 0], block[:, 1] = chain + 1, np.arange(start, start + len(block)) + 1
-                for quantities, stride in self._groups.values():
-                    first, skipped = -(-start // stride), -start % stride
-                    for quantity in quantities:
-                        part = block[:, column : column + len(quantity.cells)]
-                        if stride > 1:
-                            part[:] = np.nan
-                        known = part[skipped::stride]
-                        known[:] = quantity.draws[chain, first : first + len(known)]
-                        column += len(quantity.cells)
+                self._fill(block := buffer[: self._draws - start], chain, start)
                 yield block
+
+    def row_groups(self) -> Iterator[Floats]:
+        """As (column, row), and few enough for Parquet's footer, so they may span chains. They too share a buffer."""
+        width, total = len(self.header), self._chains * self._draws
+        most_groups = max(1, _MOST_FOOTER_ENTRIES // width)
+        rows = max(_FEWEST_GROUP_ROWS, _ROW_GROUP_VALUES // width, -(-total // most_groups))
+        buffer = storage.allocate((width, min(rows, total)))
+        for first in range(0, total, rows):
+            group, filled = buffer[:, : total - first], 0
+            while filled < group.shape[1]:
+                chain, start = divmod(first + filled, self._draws)
+                self._fill(block := group.T[filled : filled + self._draws - start], chain, start)
+                filled += len(block)
+            yield group
+
+    def _fill(self, block: Floats, chain: int, start: int) -> None:
+        block[:, 0], block[:, 1] = chain + 1, np.arange(start, start + len(block)) + 1
+        column = len(INDEX_NAMES)
+        for quantities, stride in self._groups.values():
+            first, skipped = -(-start // stride), -start % stride
+            count = len(range(skipped, len(block), stride))
+            for quantity in quantities:
+                for span, panel in storage.panels(quantity.draws[chain : chain + 1, first : first + count]):
+                    part = block[:, column + span.start : column + span.stop]
+                    if stride > 1:
+                        part[:] = np.nan
+                    part[skipped::stride] = panel[0]
+                column += len(quantity.cells)
 
 
 def write_csv(result: Result, path: Path, include: Collection[str]) -> None:
@@ -74,7 +93,7 @@ def write_csv(result: Result, path: Path, include: Collection[str]) -> None:
     csv.writer(first_line).writerow(map(as_text, table.header))
     with path.open("wb") as file:
         file.write(first_line.getvalue().removesuffix("\r\n").encode() + b"\n")
-        for block in table.blocks(max(1, CSV_BLOCK_VALUES // len(table.header)), "C"):
+        for block in table.blocks(max(1, CSV_BLOCK_VALUES // len(table.header))):
             file.write(csv_rows(block))
 
 
@@ -109,11 +128,13 @@ def write_parquet(result: Result, path: Path, include: Collection[str]) -> None:
     schema = pa.schema(zip(table.header, types, strict=True))
     plain = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
     with path.open("wb") as file, pq.ParquetWriter(file, schema, **plain) as writer:
-        for block in table.blocks(max(_FEWEST_GROUP_ROWS, _ROW_GROUP_VALUES // len(types)), "F"):
-            columns = [*block.T[:indices].astype(np.int64, order="C"), *block.T[indices:]]
+        if result.interrupted:
+            writer.add_key_value_metadata({"interrupted": "true"})
+        for group in table.row_groups():
+            columns = itertools.chain(group[:indices].astype(np.int64), group[indices:])
             # `pa.array` would import pandas.
             arrays = [
-                pa.Array.from_buffers(kind, len(block), [None, pa.py_buffer(column)])
+                pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
                 for kind, column in zip(types, columns, strict=True)
             ]
             writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=schema))
@@ -122,14 +143,14 @@ def write_parquet(result: Result, path: Path, include: Collection[str]) -> None:
 def write_netcdf(result: Result, path: Path, include: Collection[str]) -> None:
     from mcdsl.results import data_tree
 
-    data_tree.of_result(result, include).to_netcdf(path, engine="h5netcdf")
+    data_tree.write(data_tree.of_result(result, include), path)
 
 
 def to_arviz(result: Result, include: Names = ()) -> Any:
     require("to_arviz()", "arviz", "arviz")
     from mcdsl.results import data_tree
 
-    return for_arviz(data_tree.of_result(result, requested(include)))
+    return for_arviz(data_tree.with_integers(data_tree.of_result(result, requested(include))))
 
 
 def for_arviz(tree: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcdsl.errors import ModelError, did_you_mean
 from mcdsl.naming import Names, listed
+from mcdsl.results import storage
 from mcdsl.results.quantity import Quantity
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ def _elements_of(wanted: Sequence[Quantity], quantities: Sequence[Quantity]) -> 
         if (kept := np.isin(each.cells, cells.get(each.name, []))).all():
             parts.append(each)
         elif kept.any():
-            parts.append(dataclasses.replace(each, draws=each.draws[:, :, kept], cells=each.cells[kept]))
+            draws = storage.picked(each.draws, np.flatnonzero(kept))
+            parts.append(dataclasses.replace(each, draws=draws, cells=each.cells[kept]))
     return parts
 
 
@@ -79,9 +81,11 @@ def joined(quantities: Sequence[Quantity]) -> list[Quantity]:
         first, *others = parts = [quantity for quantity in quantities if quantity.name == name]
         cells = np.concatenate([part.cells for part in parts])
         if others or np.any(np.diff(cells) < 0):
-            order, draws = np.argsort(cells), np.concatenate([part.draws for part in parts], axis=2)
+            order, draws = np.argsort(cells), storage.allocate((*first.draws.shape[:2], len(cells)))
+            for at in storage.pieces(draws):
+                draws[at] = np.concatenate([part.draws[at] for part in parts], axis=2)[:, :, order]
             discrete = all(part.discrete for part in parts)
-            first = dataclasses.replace(first, draws=draws[:, :, order], cells=cells[order], discrete=discrete)
+            first = dataclasses.replace(first, draws=draws, cells=cells[order], discrete=discrete)
         arrays.append(first)
     return arrays
 

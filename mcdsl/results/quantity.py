@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcdsl.naming import Labels, element_names
+from mcdsl.results import storage
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -34,15 +35,17 @@ class Quantity:
         leading, size = self.draws.shape[:2], math.prod(self.shape)
         if np.array_equal(self.cells, np.arange(size)):
             return self.draws.reshape(leading + self.shape)
-        whole = np.full((*leading, size), self._background())
-        whole[:, :, self.cells] = self.draws
+        whole, background = storage.allocate((*leading, size)), self._background()
+        for at in storage.pieces(whole):
+            whole[at] = background
+            whole[at][:, :, self.cells] = self.draws[at]
         return whole.reshape(leading + self.shape)
 
     def element(self, name: str) -> Floats | None:
         """The draws (chain, draw) of the element called `name`, if it is drawn or has a fixed value."""
         drawn = self.names()
         if name in drawn:
-            return self.draws[:, :, drawn.index(name)]
+            return storage.loaded(self.draws[:, :, drawn.index(name)])
         known = np.flatnonzero(~np.isnan(self._background()))
         constants = element_names(self.name, self.shape, known, self.labels)
         if name in constants:

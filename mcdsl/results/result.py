@@ -1,6 +1,8 @@
 """The outcome of one run."""
 
+import json
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,9 @@ from mcdsl.results.summary import Diagnosed, Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_TABLES = ("summary", "predictions")
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,26 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints: strict JSON, with None for NaN and "inf" for infinity."""
+        contents = self._contents()
+        for key in contents.keys() & _TABLES:
+            contents[key] = {name: row for rows in _table_pieces(contents[key]) for name, row in rows.items()}
+        return contents
+
+    def json_pieces(self) -> Iterator[str]:
+        """The text of `to_dict()`, without ever holding all of a long summary."""
+        for number, (key, value) in enumerate(self._contents().items()):
+            yield f'{", " if number else "{"}"{key}": '
+            if key in _TABLES:
+                yield "{"
+                for piece, rows in enumerate(_table_pieces(value)):
+                    yield ", " * bool(piece) + json.dumps(rows, allow_nan=False)[1:-1]
+                yield "}"
+            else:
+                yield json.dumps(value, allow_nan=False)
+        yield "}"
+
+    def _contents(self) -> dict[str, Any]:
+        """With the tables not yet in rows."""
         contents = {
             "converged": self.converged,
             "interrupted": self.interrupted,
@@ -139,7 +164,7 @@ class Result:
             "observed": self.observed,
             "unobserved": self.unobserved,
             "plan": [entry.to_dict() for entry in self.plan],
-            "summary": dict(row for each in self.reported for row in each.rows()),
+            "summary": self.reported,
             "values": self.values,
             "log_evidence": self.log_evidence,
             "log_evidence_bounds": self.log_evidence_bounds,
@@ -151,8 +176,8 @@ class Result:
             "timing": asdict(self.timing),
         }
         if self.predictions is not None:
-            contents["predictions"] = self.predictions.summary()
-        return {key: strict(value) for key, value in contents.items()}
+            contents["predictions"] = self.predictions.diagnosed()
+        return {key: value if key in _TABLES else strict(value) for key, value in contents.items()}
 
     def write(self, path: files.FilePath, include: Names = ()) -> None:
         """Write the reported draws in the format that the suffix names. An older file survives a failure."""
@@ -181,6 +206,12 @@ class Result:
 
     def __repr__(self) -> str:
         return "\n".join([text.report(self), *text.messages(self)])
+
+
+def _table_pieces(diagnosed: Sequence[Diagnosed]) -> Iterator[dict[str, Any]]:
+    for each in diagnosed:
+        for start in range(0, len(each.failing), _ROWS_AT_ONCE):
+            yield strict(dict(each.rows(slice(start, start + _ROWS_AT_ONCE))))
 
 
 def strict(value: Any) -> Any:

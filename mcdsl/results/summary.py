@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcdsl.errors import ModelError, display_width
+from mcdsl.results import storage
 from mcdsl.results.diagnostics import Statistics, diagnose
 from mcdsl.results.layout import PLAIN, Colour, Terminal, columns, figure, shortened, to_precision
 from mcdsl.results.quantity import Flags, Floats, Indices, Quantity
@@ -40,7 +41,7 @@ class Diagnosed(NamedTuple):
     def only_at(cls, quantity: Quantity, elements: Indices) -> "Diagnosed":
         """For draws that no verdict rests on, whose other elements need no statistics."""
         figures = np.full((len(Statistics._fields), len(quantity.cells)), np.nan)
-        figures[:, elements] = diagnose([quantity.draws[:, :, elements]])[0]
+        figures[:, elements] = diagnose([storage.picked(quantity.draws, elements)])[0]
         return cls(quantity, Statistics(*figures), np.zeros(len(quantity.cells), bool))
 
     def rows(self, elements: Indices | slice = slice(None)) -> Iterator[tuple[str, dict[str, float]]]:
@@ -122,7 +123,7 @@ def _laid_out(rows: Sequence[Row], terminal: Terminal) -> str:
 
 def _heights(draws: Floats) -> list[int]:
     """A histogram of (chain, draw) without its far tails, which would squeeze the rest into one bar."""
-    values = draws[:, :: 1 + draws.size // (_BINNED_DRAWS + len(draws))]
+    values = storage.loaded(draws[:, :: 1 + draws.size // (_BINNED_DRAWS + len(draws))])
     values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return []

@@ -36,6 +36,7 @@ KINDS = {
     "graph": ("model_graph", "draw"),
 }
 _CAUTION = "Not converged: the draws may not represent the posterior"
+_INTERRUPTED = "Interrupted: the draws so far may not represent the posterior"
 _SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_HISTOGRAMS, _LONGEST_AS_HISTOGRAMS = 12, 4
 MOST_CHAINS, MOST_NODES = 4, 60
@@ -87,7 +88,7 @@ def plot(result: Result, kind: str | None = None, names: str | Sequence[str] = (
     kind = kind or [*suited(result), "evolution" if result.fit.graph.chains else "graph"][0]  # which says why not
     module, function = KINDS[kind]
     draw = getattr(importlib.import_module(f"{__name__}.{module}"), function)
-    cautions = [] if result.converged or kind == "graph" else [_CAUTION]
+    cautions = [] if result.converged or kind == "graph" else [_INTERRUPTED if result.interrupted else _CAUTION]
     with Canvas.drawing(cautions) as figure:
         draw(figure, result, [names] if isinstance(names, str) else list(names))
     return figure

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from mcdsl.errors import ModelError, did_you_mean
+from mcdsl.results import storage
 from mcdsl.results.layout import to_precision
 from mcdsl.results.quantity import Floats, Indices, Quantity
 from mcdsl.results.summary import Diagnosed
@@ -35,7 +36,7 @@ class Element(NamedTuple):
     @property
     def draws(self) -> Floats:
         """As (chain, draw)."""
-        return self.quantity.draws[:, :, self.place]
+        return storage.loaded(self.quantity.draws[:, :, self.place])
 
     @property
     def is_failing(self) -> bool:

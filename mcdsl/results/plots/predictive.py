@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcdsl.errors import ModelError, did_you_mean, display_width
+from mcdsl.results import storage
 from mcdsl.results.plots import histograms, panels, style
 from mcdsl.results.plots.elements import places_of
 from mcdsl.results.quantity import Floats, Indices, Quantity
@@ -46,7 +47,7 @@ def draw(figure: Figure, result: Result, names: Sequence[str]) -> None:
         panels.title(axes, check.name, view(axes, check))
     for axes, quantity in zip(every[len(views) :], predictions, strict=True):
         places = np.arange(min(len(quantity.cells), _MOST_SEPARATE))
-        draws = quantity.draws[:, :_MOST_REPLICATES, places].reshape(-1, len(places))
+        draws = storage.picked(quantity.draws[:, :_MOST_REPLICATES], places).reshape(-1, len(places))
         _boxes(axes, quantity, places, draws, style.LIKELIHOOD, "predicted")
         panels.title(axes, f"new {quantity.name}", panels.some_of(len(places), len(quantity.cells), "values"))
     left_out = "" if names else panels.some_of(len(checks), len(observed))
