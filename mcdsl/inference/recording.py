@@ -123,5 +123,5 @@ def check_room(rows: Mapping[Trace, int]) -> None:
     if lacking := shortage(rows):
         widest = max((output for trace in rows for output, _ in trace.columns), key=lambda output: len(output.cells))
         size = f"; '{widest.layout.name}' has {len(widest.cells):,} elements" if len(widest.cells) > 1 else ""
-        hint = room.SMALLER_RUN + "; or set TMPDIR to a folder with more room" * ("of disk" in lacking)
+        hint = room.SMALLER_RUN + f"; {room.ANOTHER_FOLDER}" * ("of disk" in lacking)
         raise ModelError(f"the draws would take {lacking}{size}", hint=hint)

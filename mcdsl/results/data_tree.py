@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Collection
 from importlib.metadata import version
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _STATISTIC_TYPES = {"diverging": bool, "n_steps": np.int64}
 # ArviZ 1.x needs an axis of observations in these, even for one.
 _OF_OBSERVATIONS = ("observed_data", "log_likelihood", "posterior_predictive", "prior_predictive")
+_SPARE_BYTES = 1 << 16
 _WRITTEN_WHOLE = ("sample_stats", "observed_data", "constant_data")
 _OF_A_TRANSITION = ("energy", "acceptance_rate")
 
@@ -66,21 +68,33 @@ def _as_encoded(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def write(tree: xr.DataTree, path: Path) -> None:
-    """xarray would copy each array whole, so it writes all but the draws, which then follow in pieces."""
-    import h5netcdf
+    """xarray would copy each array whole, so it lays out all but the draws, which then follow in pieces.
 
-    drawn = {name: node.to_dataset() for name, node in tree.children.items() if name not in _WRITTEN_WHOLE}
-    for name, dataset in drawn.items():
-        tree[name] = xr.DataTree(dataset.drop_vars(list(dataset.data_vars)))
+    HDF5 may crash the process after a write has failed. So it works in memory, and then only on disk that is reserved.
+    """
+    import h5netcdf
+    import h5py
+
+    outline, drawn = io.BytesIO(), dict[tuple[str, str], xr.DataArray]()
+    for group in [name for name in tree.children if name not in _WRITTEN_WHOLE]:
+        dataset = tree[group].to_dataset()
+        drawn |= {(group, str(name)): array for name, array in dataset.data_vars.items()}
+        tree[group] = xr.DataTree(dataset.drop_vars(list(dataset.data_vars)))
+    tree.to_netcdf(outline, engine="h5netcdf")
+    with h5netcdf.File(outline, "r+") as file:
+        for (group, name), array in drawn.items():
+            kind, blank = (np.int64, None) if "dtype" in array.encoding else (np.float64, np.nan)
+            file[group].create_variable(name, array.dims, kind, fillvalue=blank, fill_time="never")
     with path.open("w+b") as stream:
-        tree.to_netcdf(stream, engine="h5netcdf")
-        with h5netcdf.File(stream, "r+") as file:
-            for group, dataset in drawn.items():
-                for name, array in dataset.data_vars.items():
-                    kind, blank = (np.int64, None) if "dtype" in array.encoding else (np.float64, np.nan)
-                    stored = file[group].create_variable(name, array.dims, kind, fillvalue=blank, fill_time="never")
-                    for at in storage.pieces(array.data) if array.size else ():
-                        stored[at] = np.ascontiguousarray(array.data[at], kind)
+        size = len(outline.getvalue()) + sum(array.nbytes for array in drawn.values())
+        storage.reserve(stream, path.parent, size + _SPARE_BYTES)
+        stream.seek(0)
+        stream.write(outline.getvalue())
+        with h5py.File(stream, "r+") as file:  # closing it gives back what is spare
+            for (group, name), array in drawn.items():
+                stored = file[group][name]
+                for at in storage.pieces(array.data) if array.size else ():
+                    stored[at] = np.ascontiguousarray(array.data[at], stored.dtype)
 
 
 def _constants(result: Result) -> list[Quantity]:

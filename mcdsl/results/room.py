@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 SMALLER_RUN = "report less with --only, or keep fewer --draws and use --thin to run as long"
+ANOTHER_FOLDER = "or set TMPDIR to a folder with more room"
 
 _LASTING_TEMPORARY = Path("/var/tmp")
 _MOUNTS, _CONTAINER_LIMIT = Path("/proc/self/mountinfo"), Path("/sys/fs/cgroup/memory.max")

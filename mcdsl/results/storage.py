@@ -6,6 +6,7 @@ process ends. Mapped pages count as resident until they are released, which lose
 
 from __future__ import annotations
 
+import errno
 import math
 import mmap
 import os
@@ -23,7 +24,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike, NDArray
 
 from mcdsl.errors import ModelError
-from mcdsl.results.room import SMALLER_RUN, scratch_folder, size_text
+from mcdsl.results.room import ANOTHER_FOLDER, SMALLER_RUN, scratch_folder, size_text
 
 MOST_IN_MEMORY = 128 << 20  # bytes of one array
 PIECE_BYTES = 16 << 20
@@ -53,25 +54,21 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[A
 
     folder = scratch_folder()
     try:
-        if size > (free := shutil.disk_usage(folder).free):  # trying would fill the disk for a moment
-            raise OSError(0, f"only {size_text(free)} is free")
         with tempfile.TemporaryFile(dir=folder) as file:
-            _reserve(file, size)
+            reserve(file, folder, size)
             mapping = _Mapping(file.fileno(), size)
     except OSError as error:
-        raise _refusal(size, folder, error) from None
+        message = f"cannot keep {size_text(size)} of draws in {folder}: {error.strerror}"
+        raise ModelError(message, hint=f"{SMALLER_RUN}; {ANOTHER_FOLDER}") from None
     if sys.platform != "win32":
         threading.Thread(target=_sweep, args=[weakref.ref(mapping)], name="mcdsl sweeper", daemon=True).start()
     return np.ndarray(shape, dtype, mapping)
 
 
-def _refusal(size: int, folder: Path, error: OSError) -> ModelError:
-    message = f"cannot keep {size_text(size)} of draws in {folder}: {error.strerror}"
-    return ModelError(message, hint=f"{SMALLER_RUN}; or set TMPDIR to a folder with more room")
-
-
-def _reserve(file: IO[bytes], size: int) -> None:
-    """Claim every block now. A store to a mapped page that the disk has no room for would kill the process."""
+def reserve(file: IO[bytes], folder: Path, size: int) -> None:
+    """Claim an empty file's blocks now. A store to a mapped page that the disk has no room for kills the process."""
+    if size > (free := shutil.disk_usage(folder).free):  # trying would fill the disk for a moment
+        raise OSError(errno.ENOSPC, f"only {size_text(free)} is free")
     if sys.platform == "linux":
         os.posix_fallocate(file.fileno(), 0, size)
     else:
