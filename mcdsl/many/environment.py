@@ -6,7 +6,6 @@ import functools
 import importlib.metadata
 import os
 import pickle
-import platform
 import tempfile
 import threading
 from pathlib import Path
@@ -17,9 +16,9 @@ from mcdsl.errors import ModelError
 from mcdsl.graph.functions import FUNCTIONS
 from mcdsl.inference.loading import installed
 from mcdsl.inference.registry import PROJECT
+from mcdsl.inference.workers import WorkerError, check_versions, versions
 
 _SENDER = os.urandom(16).hex()  # threads and forks of this process have it too, and so have its plugins already
-_RESTART = "install the same versions and plugins everywhere, and restart the workers"
 
 _adopted: dict[str, bytes] = {}
 _lock = threading.Lock()
@@ -89,17 +88,14 @@ class Environment(NamedTuple):
 
     def adopt(self) -> None:
         """Load the sender's plugins in this process, or refuse its work."""
+        check_versions(self.versions, _versions())
         try:
             with _lock:
-                self._match()
+                self._match_plugins()
         except (ModelError, ImportError) as error:
-            cause = error.message if isinstance(error, ModelError) else str(error)
-            raise ModelError(f"the worker on {platform.node()} cannot be used: {cause}", hint=_RESTART) from None
+            raise WorkerError.unusable(error.message if isinstance(error, ModelError) else str(error)) from None
 
-    def _match(self) -> None:
-        for name, wanted in self.versions.items():
-            if (found := _versions().get(name)) != wanted:
-                raise ModelError(f"it has {f'{name} {found}' if found else f'no {name}'}, and this run has {wanted}")
+    def _match_plugins(self) -> None:
         if self.sender != _SENDER or self.offers != _offers():
             for plugin in self.plugins:
                 plugin.load()
@@ -112,12 +108,8 @@ class Environment(NamedTuple):
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    """Of all that decides a draw. NumPy keeps its random streams only within a feature release."""
-    plugins = {
-        point.dist.name: point.dist.version for point in importlib.metadata.entry_points(group=PROJECT) if point.dist
-    }
-    releases = {"Python": platform.python_version(), "numpy": importlib.metadata.version("numpy")}
-    return plugins | {name: ".".join(version.split(".")[:2]) for name, version in releases.items()}
+    points = importlib.metadata.entry_points(group=PROJECT)
+    return versions() | {point.dist.name: point.dist.version for point in points if point.dist}
 
 
 def _offers() -> set[str]:

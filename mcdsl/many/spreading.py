@@ -16,7 +16,7 @@ from concurrent import futures
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple, TypeVar
 
-from mcdsl.errors import ModelError
+from mcdsl.inference.workers import using_executor
 from mcdsl.many.environment import Environment, Unsendable, packed
 from mcdsl.many.executors import capacity, cores, local_workers, scheduler
 
@@ -77,22 +77,24 @@ def _on_executor(
     job: _Job, numbered: Iterator[tuple[int, Any]], left: float, executor: Executor
 ) -> Iterator[tuple[int, Any]]:
     flying: set[Future[bytes]] = set()
-    size, most, counted = 1, 0, -math.inf
+    packed_job, size, most, counted = pickle.dumps(job), 1, 0, -math.inf
     try:
         while True:
-            try:
-                if time.perf_counter() - counted > 1:  # a cluster may grow
+            if time.perf_counter() - counted > 1:  # a cluster may grow
+                with using_executor():
                     most, counted = _CHUNKS_FOR_EACH_WORKER * capacity(executor), time.perf_counter()
-            except OSError as error:
-                raise _lost(error) from error
             # Chunks shrink towards the end, so that the workers finish together.
             while len(flying) < most and (chunk := list(itertools.islice(numbered, int(min(size, 1 + left / most))))):
-                flying.add(_submit(executor, job, packed(chunk)))
+                parcels = packed_job, packed(chunk)
+                with using_executor():
+                    flying.add(executor.submit(_work, *parcels))
                 left = max(left - len(chunk), 0)
             if not flying:
                 return
             finished, flying = futures.wait(flying, _POLL_SECONDS, futures.FIRST_COMPLETED)
-            for done in map(_outcome, finished):
+            for future in finished:
+                with using_executor():  # a task's own errors come back as values
+                    done: _Done = pickle.loads(future.result())
                 yield from done.results
                 if done.error is not None:
                     raise done.error
@@ -100,29 +102,6 @@ def _on_executor(
     finally:
         for future in flying:
             future.cancel()
-
-
-def _submit(executor: Executor, job: _Job, chunk: bytes) -> Future[bytes]:
-    try:
-        return executor.submit(_work, pickle.dumps(job), chunk)
-    except Exception as error:
-        raise _lost(error) from error
-
-
-def _outcome(future: Future[bytes]) -> _Done:
-    try:
-        done: _Done = pickle.loads(future.result())
-    except ModelError:
-        raise
-    except Exception as error:  # a task's own errors come back as values, so this is the executor's
-        raise _lost(error) from error
-    return done
-
-
-def _lost(error: Exception) -> ModelError:
-    cause = str(error).strip().partition("\n")[0]
-    hint = "every worker, and a Dask scheduler, needs this version of mcdsl, and enough memory"
-    return ModelError(f"the workers could not finish: {type(error).__name__}: {cause}".removesuffix(": "), hint=hint)
 
 
 def _work(packed_job: bytes, chunk: bytes) -> bytes:

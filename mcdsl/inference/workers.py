@@ -1,0 +1,49 @@
+"""What goes wrong with workers, whether they are sent whole fits or parts of a chain."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from mcdsl.errors import ModelError
+from mcdsl.inference.registry import PROJECT
+
+
+class WorkerError(ModelError):
+    """No fault of the model or its plan, so nothing else should be tried in their place."""
+
+    @classmethod
+    def unusable(cls, cause: str) -> WorkerError:
+        hint = "install the same versions and plugins everywhere, and restart the workers"
+        return cls(f"the worker on {platform.node()} cannot be used: {cause}", hint=hint)
+
+
+@contextmanager
+def using_executor() -> Iterator[None]:
+    """Executors have no common exception for a lost worker or scheduler."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".strip(": \n").partition("\n")[0]
+        hint = "every worker, and a Dask scheduler, needs this version of mcdsl, and enough memory"
+        raise WorkerError(f"the workers could not finish: {cause}", hint=hint) from error
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """Of what decides a draw. NumPy keeps its random streams only within a feature release."""
+    releases = {"Python": platform.python_version(), "numpy": importlib.metadata.version("numpy")}
+    own = {PROJECT: importlib.metadata.version(PROJECT)}
+    return own | {name: ".".join(version.split(".")[:2]) for name, version in releases.items()}
+
+
+def check_versions(wanted: Mapping[str, str], found: Mapping[str, str]) -> None:
+    for name, version in wanted.items():
+        if found.get(name) != version:
+            own = f"{name} {found[name]}" if name in found else f"no {name}"
+            raise WorkerError.unusable(f"it has {own}, and this run has {version}")

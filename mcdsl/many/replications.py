@@ -1,0 +1,174 @@
+"""One replication of a calibration: draw a truth and its data, fit them, and rank the truth among the draws."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcdsl import expr as ex
+from mcdsl.data import from_python, match_names
+from mcdsl.errors import ModelError, Source
+from mcdsl.graph import ModelGraph, Output, Variable, literal
+from mcdsl.graph.model import Cells
+from mcdsl.graph.outline import Outline
+from mcdsl.inference.forward import split_forward
+from mcdsl.inference.propriety import has_flat_prior
+from mcdsl.inference.recording import select_outputs
+from mcdsl.inference.relabelling import Relabelling
+from mcdsl.model import Model
+from mcdsl.naming import listed
+from mcdsl.prediction.rebuilding import for_the_prior
+from mcdsl.prediction.replay import replay
+from mcdsl.prediction.simulation import Simulation
+from mcdsl.results import Quantity, Result
+from mcdsl.results.quantity import Floats
+from mcdsl.syntax import parse
+
+LOG_LIKELIHOOD = "log likelihood"
+_MOST_DRAWS, _MOST_VALUES = 1000, 1 << 24  # that one truth is ranked among
+_ROUNDING = 1e-13
+
+
+class Replication(NamedTuple):
+    seed: int
+    ranks: list[Quantity]  # each as a single draw; none if the replication failed
+    problems: list[str]
+    notes: list[str]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Study:
+    """Only text and arrays, so that a worker compiles it for its own CPU. Call it with a replication's seed."""
+
+    source: Source
+    data: dict[str, NDArray[Any]]
+    constants: dict[str, Any]
+    missing: dict[str, Cells]  # cells of the outcomes that the real data lack, and so the simulated ones too
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Model, data: object, settings: Mapping[str, Any], options: dict[str, Any]) -> Study:
+        program, outline = model._program, Outline(model._program)
+        # Holding a random variable fixed would leave its parents drawn from the wrong law. It is data, as in a run.
+        constants = {name: value for name, value in settings.items() if not outline.is_random(name)}
+        prior = model._graph(data, settings, options["keep"], options["only"], prior=True)
+        _refuse_unless_generative(prior, outline)
+        entries = match_names(model._entries(data), prior.supplied.keys() - settings.keys())
+        given = {name: entry.values() for name, entry in entries.items()}
+        for name, value in settings.items():
+            if name not in constants:
+                given[name] = literal(value, f"--set {name}") if isinstance(value, str) else np.asarray(value)
+        missing: dict[str, Cells] = {}
+        if outline.observations or any(outline.is_random(name) and _has_values(own) for name, own in given.items()):
+            for variable in model._graph(data, settings, (), (), prior=False).variables:
+                name = variable.layout.name
+                missing[name] = np.concatenate([missing.get(name, variable.cells[:0]), variable.cells])
+        return cls(program.span.source, given, constants, missing, options)
+
+    def __call__(self, seed: int) -> Replication:
+        try:
+            model = Model(parse(self.source.text, self.source.name), Path())
+            simulation = model.simulate(self.data, set=self.constants, seed=seed)
+            result = self._fit(simulation)
+            if result.interrupted:
+                raise KeyboardInterrupt
+            if not result.fit.graph.variables:
+                raise ModelError("every random variable is an outcome, so there is nothing to calibrate")
+            if not result.draws:
+                return Replication(seed, [], result.problems or ["there are no draws"], [])
+            outputs, notes = _test_quantities(result.fit.graph, listed(self.options["only"]))
+            return Replication(seed, _ranks(result, simulation, outputs), result.problems, notes)
+        except ModelError as error:
+            return Replication(seed, [], [f"{error.span}: {error.message}" if error.span else error.message], [])
+
+    def _fit(self, simulation: Simulation) -> Result:
+        """A prior that reads a summary of the outcome keeps that of the real data, as it did in the simulation."""
+        program, entries = for_the_prior(self.source, from_python(self.data))
+        outcomes = {name: simulation.data[name].copy() for name in simulation.outcomes}
+        for name in outcomes.keys() & self.missing.keys():
+            outcomes[name].flat[self.missing[name]] = "" if outcomes[name].dtype.kind == "U" else np.nan
+        data = {entry.name: entry.values() for entry in entries if entry.name not in outcomes}
+        return Model(program, Path()).run(data, set=self.constants | outcomes, seed=simulation.seed, **self.options)
+
+
+def _has_values(array: NDArray[Any]) -> bool:
+    return bool((array != "" if array.dtype.kind == "U" else array == array).any())
+
+
+def _refuse_unless_generative(graph: ModelGraph, outline: Outline) -> None:
+    if outline.factors:
+        message = "a model with a `factor` cannot be calibrated, since no data can be simulated from it"
+        raise ModelError(message, outline.factors[0][0].span, "write it as a `~` statement")
+    if not graph.variables:
+        raise ModelError("this model has no random variable to calibrate")
+    for variable in graph.variables:
+        for prior in variable.priors:
+            if not prior.is_generative:
+                cause = "is improper" if has_flat_prior(variable) else "cannot be drawn from"
+                message = f"calibration simulates from the prior, and that of '{variable.layout.name}' {cause}"
+                raise ModelError(message, prior.span, "give it a proper, named distribution, such as a wide Normal")
+
+
+def _test_quantities(graph: ModelGraph, only: list[str]) -> tuple[list[Output], list[str]]:
+    """The likelihood shows faults that no single parameter does, such as ignoring the data (Modrák et al. 2023)."""
+    outputs, notes = list(select_outputs(graph.outputs, only)[0]), []
+    forward = split_forward(graph, ())[1]
+    if aligned := [v for each in Relabelling(graph, forward).alignments for v in each.symmetry.variables]:
+        storages = {variable.storage for variable in (*aligned, *forward)}
+        skipped = [output.layout.name for output in outputs if not storages.isdisjoint(output.value.inputs)]
+        outputs = [output for output in outputs if output.layout.name not in skipped]
+        if skipped:
+            notes.append(
+                f"{', '.join(skipped)}: not tested, since the draws' labels are aligned and the truth's are arbitrary; "
+                "an Ordered prior makes them comparable"
+            )
+    likelihood = ex.add_all(ex.total(each.rows, each.log_density) for each in graph.observations)
+    return [*outputs, Output.of_scalar(LOG_LIKELIHOOD, ex.without_checks(likelihood))], notes
+
+
+def _ranks(result: Result, simulation: Simulation, outputs: list[Output]) -> list[Quantity]:
+    """The truth goes through the same code as the draws, so that equal states give equal values."""
+    graph, random = result.fit.graph, np.random.default_rng(simulation.seed)
+    width = sum(len(output.cells) for output in outputs) + sum(variable.size for variable in graph.variables)
+    thinned = result.fit.states(max(1, int(min(_effective_draws(result), _MOST_VALUES / width)) // result.chains))
+    states = {}
+    for variable in graph.variables:
+        shape = variable.storage.shape
+        rows = [_true_values(variable, simulation).reshape(1, *shape), thinned[variable.storage].reshape(-1, *shape)]
+        states[variable.storage] = np.concatenate(rows)[None]
+    return [
+        dataclasses.replace(each, draws=fractional_ranks(each.draws[0, 0], each.draws[0, 1:], random), fixed=None)
+        for each in replay(states, next(iter(states.values())).shape[:2], outputs)
+    ]
+
+
+def _effective_draws(result: Result) -> float:
+    """Of the element that mixes worst. Correlated draws would push the truth to the extreme ranks."""
+    sizes = [ess for each in result.assessment.statistics for ess in (each.ess_bulk, each.ess_tail)]
+    return float(np.nanmin(np.concatenate([*sizes, [_MOST_DRAWS]])))
+
+
+def _true_values(variable: Variable, simulation: Simulation) -> Floats:
+    values = (simulation.truth | simulation.data)[variable.layout.name].flat[variable.cells]
+    categories = variable.priors[0].distribution.categories
+    if values.dtype.kind == "U" and categories is not None:
+        values = 1 + (values[:, None] == categories.labels).argmax(axis=1)
+    return np.asarray(values, float)
+
+
+def fractional_ranks(truth: Floats, draws: Floats, random: np.random.Generator) -> Floats:
+    """Exactly uniform on (0, 1) if the truth is exchangeable with the draws (draw, element), however many there are.
+
+    The truth takes a random place among its ties, and a random point within that place's share of the interval.
+    """
+    truth, draws = (np.where(np.isnan(values), math.inf, values) for values in (truth, draws))
+    ties = np.isclose(draws, truth, rtol=_ROUNDING, atol=0)
+    below = np.count_nonzero((draws < truth) & ~ties, axis=0)
+    ranks = (below + random.random(len(truth)) * (ties.sum(axis=0) + 1)) / (len(draws) + 1)
+    return np.asarray(ranks).reshape(1, 1, -1)

@@ -1,0 +1,61 @@
+"""Whether ranks are uniform, with the chance of any false alarm bounded over all quantities."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mcdsl.results.quantity import Floats
+
+FALSE_ALARMS = 0.01
+
+_FAULTS = (
+    "the posterior is too high",
+    "the posterior is too low",
+    "the posterior is too wide",
+    "the posterior is too narrow",
+    "the ranks are not uniform",
+    "the ranks are not uniform",
+)
+
+
+class Finding(NamedTuple):
+    name: str
+    ranks: Floats  # one for each replication, between 0 and 1
+    p_value: float  # multiplied by the number of tests of all quantities, and so 1 for most
+    fault: str | None
+    shift: float  # the mean of the ranks' normal scores: about (truth - posterior mean) / posterior sd
+    spread: float  # their sd, which is above 1 if the posterior is too narrow
+
+
+def examine(names: list[str], ranks: Floats, quantities: int) -> list[Finding]:
+    """`ranks` is (replication, element), and `quantities` counts all the elements that are examined, here or not.
+
+    The normal scores of uniform ranks are standard normal, so their mean and variance have exact tests, which are the
+    most sensitive to a posterior that is displaced or of the wrong width. Smirnov's test catches any other shape.
+    Each is taken in both directions. Bonferroni's bound holds however the tests and the quantities are correlated.
+    """
+    from scipy import special
+
+    count = len(ranks)
+    scores = special.ndtri(np.clip(ranks, 1e-16, 1 - 1e-16))
+    shift, squares = scores.mean(axis=0), count * scores.var(axis=0)
+    excess = np.sort(ranks, axis=0) - np.arange(count)[:, None] / count
+    tails = np.array(
+        [
+            special.ndtr(shift * count**0.5),
+            special.ndtr(-shift * count**0.5),
+            special.chdtr(count - 1, squares),
+            special.chdtrc(count - 1, squares),
+            special.smirnov(count, excess.max(axis=0)),
+            special.smirnov(count, 1 / count - excess.min(axis=0)),
+        ]
+    )
+    tails = np.nan_to_num(tails, nan=1.0)  # one replication has no variance
+    adjusted = np.minimum(tails.min(axis=0) * len(_FAULTS) * quantities, 1.0)
+    spread = np.sqrt(squares / max(count - 1, 1))
+    return [
+        Finding(name, ranks[:, i], p, _FAULTS[tails[:, i].argmin()] if p < FALSE_ALARMS else None, shift[i], spread[i])
+        for i, (name, p) in enumerate(zip(names, adjusted.tolist(), strict=True))
+    ]
