@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
@@ -27,10 +28,12 @@ from mcdsl.inference.runner import Progress, Settings
 from mcdsl.naming import Names, listed
 from mcdsl.prediction.fit import ModelFit
 from mcdsl.results import Draws, Result, Timing
+from mcdsl.results.quantity import Floats
 from mcdsl.syntax import ast, is_bugs, parse, read_source
 from mcdsl.syntax.printer import program_text
 
 if TYPE_CHECKING:
+    from mcdsl.inference.checkpoints.checkpoint import Checkpoint
     from mcdsl.prediction.forecast import Forecast
     from mcdsl.prediction.simulation import Simulation
     from mcdsl.results.comparison import Comparison
@@ -157,22 +160,29 @@ class Model:
         initial = InitialValues.of(init)
         if chains is None:
             chains = initial.chains or DEFAULT_CHAINS
-        seed = _chosen_seed(seed)
-        _check_ranges(chains=chains, draws=draws, warmup=warmup, thin=thin, max_time=max_time)
+        _check_ranges(seed=seed, chains=chains, draws=draws, warmup=warmup, thin=thin, max_time=max_time)
         deadline = started + (max_time or (math.inf if draws else DEFAULT_MAX_TIME))
 
         graph = self._graph(data, set, keep, only, prior)
         forecast = functools.partial(self._forecast, graph, list(set or ()), _kept(keep, only))
         new_rows = None if predict is None else forecast(predict)
         defined = {node.target.name for node in self._program.walk() if isinstance(node, ast.Binding)}
-        starts, planned_start, start_notes = initial.starts(graph, defined, chains, seed)
-        registry = installed().registry
-        settings = Settings(
-            seed, draws, warmup, thin, deadline, progress or (lambda *_: None), save_warmup, bool(initial.by_name)
-        )
         outputs = select_outputs(graph.outputs, listed(only))
-        planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, planned_start)
-        outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
+        with _opened(checkpoint) as saved:
+            seed = _chosen_seed(saved.seed if saved and seed is None else seed)
+            starts, planned_start, start_notes = initial.starts(graph, defined, chains, seed)
+            counts = draws and int(draws), warmup, int(thin)
+            progress, holds_starts = progress or (lambda *_: None), bool(initial.by_name)
+            settings = Settings(seed, *counts, deadline, progress, save_warmup, holds_starts, saved)
+            if saved:
+                choices = {"sampler": listed(sampler), "keep": listed(keep), "only": listed(only), "prior": bool(prior)}
+                saved.claim_run(self._program.span.source.text, graph, starts, settings, options or {}, choices)
+            registry = installed().registry
+            planner = functools.partial(make_plan, graph, registry, listed(sampler), options or {}, planned_start)
+            outcome = attempt_plans(graph, planner, outputs, starts, settings, is_free=not (sampler or options))
+            if saved:
+                saved.finish(outcome.name)
+                outcome.warnings += saved.warnings
         evidence = outcome.plan.log_evidence
         of_prior = functools.partial(self._prior, graph, keep=keep, only=only, seed=seed, chains=chains)
         names = {variable.layout.name for variable in graph.variables}
@@ -236,6 +246,14 @@ class Model:
         return simulate(self._program, self._entries(data), set or {}, _chosen_seed(seed))
 
 
+def _opened(path: str | os.PathLike[str] | None) -> contextlib.AbstractContextManager[Checkpoint | None]:
+    if path is None:
+        return contextlib.nullcontext()
+    from mcdsl.inference.checkpoints.checkpoint import Checkpoint
+
+    return contextlib.closing(Checkpoint(path))
+
+
 def _chosen_seed(seed: int | None) -> int:
     _check_ranges(None, seed=seed)
     return int.from_bytes(os.urandom(4)) if seed is None else int(seed)
@@ -271,6 +289,13 @@ def compare(results: Mapping[str, Result]) -> Comparison:
     from mcdsl.results import comparison
 
     return comparison.compare(results)
+
+
+def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Floats]:
+    """The reported draws in a checkpoint of any release, as (chain, draw) for each element. They are not judged."""
+    from mcdsl.inference.checkpoints.draws import stored_draws
+
+    return stored_draws(path)
 
 
 def samplers() -> list[dict[str, Any]]:

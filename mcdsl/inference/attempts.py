@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph, Output, Values
+from mcdsl.inference.checkpoints import CheckpointError
 from mcdsl.inference.planner import Plan, Style
 from mcdsl.inference.runner import Run, Settings
 from mcdsl.inference.samplers import Kind
@@ -21,6 +22,7 @@ _TRIAL_DRAWS = 4000  # a chain
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Outcome:
+    name: str  # of the attempt
     plan: Plan
     assessment: Assessment
     quantities: list[Quantity] = dataclasses.field(default_factory=list)
@@ -30,6 +32,7 @@ class Outcome:
     divergences: int = 0
     interrupted: bool = False
     was_abandoned: bool = False  # it showed no promise of converging in the draws that it was allowed
+    is_unfinished: bool = False  # Ctrl-C or the deadline stopped it
     notes: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
@@ -68,26 +71,29 @@ def attempt_plans(
 
     left_behind: list[Values] = []
 
-    def attempt(plan: Plan, planning_s: float, patience: int | None = None) -> Outcome:
+    def attempt(name: str, plan: Plan, planning_s: float, patience: int | None = None) -> Outcome:
         started = time.perf_counter()
         plan.validate(starts)
         planned = time.perf_counter()
         planning_s += planned - started
         if not graph.variables:
-            return Outcome(plan, assess([]), warmup_s=planning_s)
+            return Outcome(name, plan, assess([]), warmup_s=planning_s)
         run = Run(graph, plan, outputs, starts, settings, left_behind)
         compile_s = time.perf_counter() - planned - run.precomputing_s
         try:
-            quantities, assessment = run.sample(patience)
+            quantities, assessment = run.sample(patience, name)
         except ModelError as error:
-            if not plan.is_tentative:
+            if not plan.is_tentative or isinstance(error, CheckpointError):
                 raise
-            return Outcome(plan, assess([]), problems=[error.message])  # perhaps only far out, where doubles overflow
-        counts = run.draws, run.warmup, run.divergences, run.chains.interrupted, run.was_abandoned
+            # Perhaps only far out, where doubles overflow.
+            return Outcome(name, plan, assess([]), problems=[error.message])
+        state = run.state
+        counts = state.draws, state.warmup, run.divergences, run.watch.interrupted, state.was_abandoned
         messages = run.notes, run.warnings, run.problems
-        seconds = compile_s, planning_s + run.precomputing_s + run.seconds["warm-up"], run.seconds["sampling"]
-        records = run.stride, run.sample_stats, run.warmup_draws
-        return Outcome(plan, assessment, quantities, run.chains.machines, *counts, *messages, *seconds, *records)
+        seconds = compile_s, planning_s + run.precomputing_s + state.warmup_s, state.sampling_s
+        records = state.stride, run.sample_stats, run.warmup_draws
+        ending = *counts, bool(state.agenda), *messages, *seconds, *records
+        return Outcome(name, plan, assessment, quantities, run.machines, *ending)
 
     def timed(style: Style) -> tuple[Plan, float]:
         started = time.perf_counter()
@@ -95,8 +101,8 @@ def attempt_plans(
 
     trial, (plan, planning_s) = None, timed(Style.QUICKEST)
     if plan.is_tentative:
-        trial = attempt(plan, planning_s, _TRIAL_DRAWS)
-        is_last = trial.interrupted or trial.draws and time.perf_counter() > settings.deadline
+        trial = attempt("tentative", plan, planning_s, _TRIAL_DRAWS)
+        is_last = trial.interrupted or trial.is_unfinished or trial.draws and time.perf_counter() > settings.deadline
         if is_last or not (trial.was_abandoned or trial.problems):
             return trial
         trial.warnings = []  # where its chains ended is still held against the next plan's draws
@@ -105,14 +111,16 @@ def attempt_plans(
         sweep, sweep_s = timed(Style.SWEEP)
         planning_s += sweep_s
         if _is_mostly_exact(sweep):
-            trial, planning_s = attempt(sweep, planning_s, _TRIAL_DRAWS).after(trial), 0.0
-            if not trial.was_abandoned:
+            trial, planning_s = attempt("sweep", sweep, planning_s, _TRIAL_DRAWS).after(trial), 0.0
+            if trial.interrupted or not trial.was_abandoned:
                 return trial
-    outcome = attempt(plan, planning_s).after(trial)
+    outcome = attempt("main", plan, planning_s).after(trial)
     has_time = settings.deadline - time.perf_counter() > outcome.compile_s + outcome.warmup_s + outcome.sampling_s
-    if not (is_free and outcome.divergences and has_time) or outcome.interrupted:
+    if not (is_free and outcome.divergences) or outcome.interrupted or outcome.is_unfinished:
         return outcome
-    last = attempt(*timed(Style.SWEEP), _TRIAL_DRAWS)
+    if not (settings.checkpoint.decide("retry", has_time) if settings.checkpoint else has_time):
+        return outcome
+    last = attempt("retry", *timed(Style.SWEEP), _TRIAL_DRAWS)
     if last.was_abandoned or last.problems or not last.assessment.converged:
         return outcome.after(last)
     last.warnings.append(

@@ -3,37 +3,109 @@
 from __future__ import annotations
 
 import collections
+import copy
+import dataclasses
 import os
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mcdsl.errors import ModelError
-from mcdsl.expr import Site
-from mcdsl.native import Machine, Program
+from mcdsl.expr import Expr, Op, Site
+from mcdsl.inference.watch import Watch
+from mcdsl.native import Machine, Program, Stopped
+
+if TYPE_CHECKING:
+    from mcdsl.inference.checkpoints.keeper import Keeper
 
 _BATCH_SECONDS = 0.02  # how long native code runs before Python can show progress or stop
+
+
+@dataclasses.dataclass(eq=False)
+class Chain:
+    """With its steps' own state, this is all that a checkpoint holds of a chain."""
+
+    machine: Machine
+    done: int = 0  # of the present phase
+    failures: dict[Site, tuple[int, float]] = dataclasses.field(default_factory=dict)  # how often, and a witness
+    logs: dict[str, list[Any]] = dataclasses.field(default_factory=dict)  # plain values that phases gather
+
+    def __post_init__(self) -> None:
+        states = (key for key in self.machine.program.slots if isinstance(key, Expr) and key.op is Op.STATE)
+        self._memory = next((self.machine[state].base for state in states), None)  # they begin in one block
+
+    def owns(self, state: Expr) -> bool:
+        """Otherwise the memory is a caller's, which attaches it again before each use."""
+        return state not in self.machine.program.slots or self.machine[state].base is self._memory
 
 
 class Chains:
     """Each chain has its own random stream, so its draws depend neither on the threads nor on how batches are cut."""
 
-    def __init__(self, program: Program, seed: int, count: int, stream: int = 0) -> None:
+    def __init__(self, program: Program, seed: int, count: int, stream: int = 0, watch: Watch | None = None) -> None:
         seeds = [np.random.SeedSequence(seed, spawn_key=(int(stream), chain)) for chain in range(count)]
-        self.machines = list(map(program.machine, seeds))
-        self.rejections: collections.Counter[Site] = collections.Counter()
-        self.witnesses: dict[Site, float] = {}
-        self.interrupted = False
+        self.members = [Chain(program.machine(each)) for each in seeds]
+        self.watch = watch or Watch()
+        self.keeper: Keeper | None = None
         self._batch = 1
-        self._lock = threading.Lock()
+
+    @property
+    def machines(self) -> list[Machine]:
+        return [chain.machine for chain in self.members]
+
+    @property
+    def interrupted(self) -> bool:
+        return self.watch.interrupted
+
+    @property
+    def are_spoilt(self) -> bool:
+        """Whether any was stopped inside an iteration, so that its states mean nothing."""
+        return any(chain.machine.is_stopped for chain in self.members)
+
+    @property
+    def failures(self) -> dict[Site, tuple[int, float]]:
+        """How often each check has failed, with the first such chain's witness."""
+        totals: dict[Site, tuple[int, float]] = {}
+        for chain in self.members:
+            for site, (count, witness) in chain.failures.items():
+                before, witness = totals.get(site, (0, witness))
+                totals[site] = before + count, witness
+        return totals
+
+    def logs(self, name: str) -> dict[Machine, list[Any]]:
+        return {chain.machine: chain.logs.setdefault(name, []) for chain in self.members}
+
+    def take_logs(self, name: str) -> list[list[Any]]:
+        return [chain.logs.pop(name, []) for chain in self.members]
+
+    def others(self, seed: int, count: int) -> Chains:
+        """New chains of the same run."""
+        others = Chains(self.members[0].machine.program, seed, count, watch=self.watch)
+        others.keeper = self.keeper
+        return others
+
+    def followed_by(self, others: Chains) -> Chains:
+        both = copy.copy(self)
+        both.members = self.members + others.members
+        return both
 
     def renew(self, chain: int) -> Machine:
         """Replace a chain's machine by one that has learnt nothing."""
-        old = self.machines[chain]
-        self.machines[chain] = old.program.machine(np.random.SeedSequence(old.random.integers(2**63, size=2).tolist()))
-        return self.machines[chain]
+        old = self.members[chain].machine
+        seed = np.random.SeedSequence(old.random.integers(2**63, size=2).tolist())
+        self.members[chain] = Chain(old.program.machine(seed))
+        return self.members[chain].machine
+
+    def together(self, work: Callable[[], None]) -> None:
+        """Do work that may use any of the machines, in such a way that it can be stopped."""
+
+        def stop() -> None:
+            for machine in self.machines:
+                machine.stop()
+
+        self.watch.supervise(work, 1, stop, lambda: None)
 
     def advance(
         self,
@@ -42,56 +114,69 @@ class Chains:
         deadline: float,
         report: Callable[[int], None],
     ) -> int:
-        """Call `run(machine, done, batch)` until every chain has done `count`. Gives how many the slowest has done."""
-        done = [0] * len(self.machines)
+        """Call `run(machine, done, batch)` until every chain has done `count`. Gives how many the slowest has done.
+
+        No batch begins after `deadline`. Only the watch cuts one short.
+        """
         self._batch = 1  # what one unit costs differs between phases
-        waiting = collections.deque(range(len(self.machines)) if count else ())
-        errors: list[BaseException] = []
+        watch, keeper, members = self.watch, self.keeper, self.members
+        waiting = collections.deque(chain for chain in members if chain.done < count)
+        busy: set[Chain] = set()
 
         def work() -> None:
-            while not (errors or self.interrupted) and time.perf_counter() < deadline:
+            while not watch.is_over and time.perf_counter() < deadline:
                 try:
                     chain = waiting.popleft()
                 except IndexError:
                     return
-                try:
-                    done[chain] += self._run_batch(self.machines[chain], run, done[chain], count - done[chain])
-                except BaseException as error:
-                    errors.append(error)
-                if done[chain] < count:
+                busy.add(chain)
+                self._run_batch(chain, run, count)
+                if keeper:
+                    keeper.after_batch(chain)
+                busy.remove(chain)
+                if chain.done < count:
                     waiting.append(chain)
 
-        cores = 1 if self.machines[0].program.calls_python else os.cpu_count() or 1  # more would fight for the GIL
-        workers = [threading.Thread(target=work, daemon=True) for _ in range(min(len(waiting), cores))]
-        try:
-            for worker in workers:
-                worker.start()
-            _join(workers, lambda: report(min(done)))
-        except KeyboardInterrupt:
-            self.interrupted = True
-            _join(workers, lambda: None)
-        if errors:
-            raise errors[0]
-        return min(done)
+        def stop() -> None:
+            for chain in list(busy):
+                chain.machine.stop()
 
-    def _run_batch(self, machine: Machine, run: Callable[[Machine, int, int], None], done: int, left: int) -> int:
-        batch, started = min(self._batch, left), time.perf_counter()
-        run(machine, done, batch)
+        def meanwhile() -> None:
+            if keeper:
+                keeper.meanwhile(len(waiting) + len(busy))
+            report(min(chain.done for chain in members))
+
+        cores = 1 if members[0].machine.program.calls_python else os.cpu_count() or 1  # more would fight for the GIL
+        try:
+            watch.supervise(work, min(len(waiting), cores), stop, meanwhile)
+            stop()  # a batch that failed while another was being stopped
+        finally:
+            if keeper:
+                keeper.wait()
+        done = min(chain.done for chain in members)
+        watch.has_cut |= done < count and watch.is_over
+        for chain in members:
+            if keeper and watch.has_cut and not chain.machine.is_stopped:
+                keeper.copy(chain)
+            chain.done = 0
+        if not watch.interrupted:
+            try:
+                report(done)
+            except KeyboardInterrupt:
+                watch.interrupted = True
+        return done
+
+    def _run_batch(self, chain: Chain, run: Callable[[Machine, int, int], None], count: int) -> None:
+        batch, started = min(self._batch, count - chain.done), time.perf_counter()
+        run(chain.machine, chain.done, batch)
+        if chain.machine.is_stopped:
+            raise Stopped
         fits = batch * _BATCH_SECONDS / max(time.perf_counter() - started, 1e-7)
         self._batch = max(1, int(min(fits, 32 * self._batch)))
-        failures = machine.failures()
-        for site, count, witness in failures:
+        failures = chain.machine.failures()
+        for site, times, witness in failures:
             if site.fatal:
                 subjects = [other.describe(own) for other, _, own in failures if other is site.subject]
                 raise ModelError(" ".join([*subjects, site.describe(witness)]), site.span)
-            with self._lock:
-                self.rejections[site] += count
-                self.witnesses[site] = witness
-        return batch
-
-
-def _join(workers: Sequence[threading.Thread], meanwhile: Callable[[], None]) -> None:
-    for worker in workers:
-        while worker.is_alive():
-            worker.join(0.1)
-            meanwhile()
+            chain.failures[site] = chain.failures.get(site, (0, 0.0))[0] + times, witness
+        chain.done += batch

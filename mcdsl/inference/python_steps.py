@@ -13,7 +13,7 @@ from mcdsl.analysis.coordinates import Coordinates, Part
 from mcdsl.errors import ModelError
 from mcdsl.expr import Expr, Type
 from mcdsl.graph import Variable
-from mcdsl.inference.blocks import Block, CompiledDensity, Floats
+from mcdsl.inference.blocks import Block, CompiledDensity, Density, Floats
 from mcdsl.inference.line import split_continuous, watch_bounds
 from mcdsl.inference.samplers import Claim, Declined, Kind, Option, Sampler, Step, Target
 from mcdsl.native import Kernel, Machine
@@ -45,6 +45,21 @@ class Transition:
     def statistics(self) -> dict[str, float]:
         """Of the latest step, such as {"acceptance": 1}. The plan reports their means since warm-up."""
         return {}
+
+    def save(self) -> Any:
+        """For a checkpoint: numbers, text, arrays, lists, tuples and dicts. By default, the attributes."""
+        random = getattr(getattr(self, "block", None), "random", None)
+        return {name: value for name, value in vars(self).items() if not _is_remade(value, random)}
+
+    def restore(self, saved: Any) -> None:
+        """Take back what `save` gave, on an instance that has just been made."""
+        vars(self).update(saved)
+
+
+def _is_remade(value: object, random: object) -> bool:
+    """What belongs to the block, which a new instance takes from its own."""
+    owner = getattr(value, "__self__", value)
+    return owner is not None and (isinstance(owner, Density) or owner is random)
 
 
 class PythonSampler(Sampler):
@@ -81,7 +96,7 @@ class _Chain:
     """An exception cannot pass through machine code, so it is kept until that returns."""
 
     def __init__(self, transition: Transition, position: Floats) -> None:
-        self._transition, self._position = transition, position
+        self.transition, self._position = transition, position
         self.error: BaseException | None = None
         self.totals: dict[str, float] = {}
         self.draws = 0
@@ -96,7 +111,7 @@ class _Chain:
         return 0
 
     def _advance(self, warming_up: bool) -> None:
-        transition = self._transition
+        transition = self.transition
         moved = transition.step(self._position.copy())
         if np.shape(moved) != self._position.shape or not np.isfinite(moved).all():
             wanted = f"an array of {len(self._position)} finite coordinates"
@@ -129,8 +144,21 @@ class _PythonStep(Step):
 
     def start(self, machine: Machine) -> None:
         block = Block(self._compiled, machine, self._views[0].names)
-        chain = self._chains[machine] = _Chain(self._kind(block, **self._options), machine[self._position])
-        machine[self._callback][...] = ctypes.cast(chain.callback, ctypes.c_void_p).value
+        self._chains[machine] = _Chain(self._kind(block, **self._options), machine[self._position])
+        self._connect(machine)
+
+    def _connect(self, machine: Machine) -> None:
+        machine[self._callback][...] = ctypes.cast(self._chains[machine].callback, ctypes.c_void_p).value
+
+    def save(self, machine: Machine) -> Any:
+        chain = self._chains[machine]
+        return chain.totals, chain.draws, chain.transition.save()
+
+    def restore(self, machine: Machine, saved: Any) -> None:
+        self._connect(machine)  # the saved address was another process's
+        chain = self._chains[machine]
+        chain.totals, chain.draws, own = saved
+        chain.transition.restore(own)
 
     def verify(self, machine: Machine) -> None:
         if error := self._chains[machine].error:

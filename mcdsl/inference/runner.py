@@ -1,365 +1,266 @@
-"""Running a plan: warm up, sample, and go on until the draws pass the convergence test."""
+"""Running a plan: warm up, sample, and go on until the draws pass the convergence test.
+
+A run works through an agenda of phases, each of which may add more. So its state between two phases is plain data,
+which a checkpoint can hold. A phase that advances chains changes nothing before it does so, and can therefore be
+entered again with the chains part of the way through.
+"""
 
 from __future__ import annotations
 
-import functools
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from mcdsl import expr as ex
 from mcdsl.analysis.starts import assert_identities
-from mcdsl.distributions import Structure
-from mcdsl.errors import ModelError
-from mcdsl.graph import ModelGraph, Output, Values
-from mcdsl.inference.chains import Chains
-from mcdsl.inference.compiling import compile_plan
-from mcdsl.inference.modes import may_hide_modes, missed_modes, scout, states_of
-from mcdsl.inference.planner import Plan
+from mcdsl.graph import Values
+from mcdsl.inference.modes import may_hide_modes, missed_modes, states_of
+from mcdsl.inference.preparation import Preparation
 from mcdsl.inference.prospects import improper_suspects, is_hopeless, unsettled
-from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
-from mcdsl.inference.relabelling import PILOT_DRAWS, Relabelling
-from mcdsl.inference.samplers import Kind
-from mcdsl.inference.stragglers import find_stragglers, with_new_starts
-from mcdsl.inference.warming import Path, start_chains, start_machine, survey, warm_up
+from mcdsl.inference.recording import Trace, check_room, shortage
+from mcdsl.inference.run_parts import UNCHECKED, Progress, Settings
+from mcdsl.inference.run_state import Phase
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
-from mcdsl.results.quantity import Floats
+
+if TYPE_CHECKING:
+    from mcdsl.inference.checkpoints.checkpoint import Checkpoint
+
+__all__ = ["FEWEST_DRAWS", "Progress", "Run", "Settings"]
 
 FEWEST_DRAWS = 1000
 _MOST_UNREPORTED_DRAWS = 4096  # a chain; they are thinned to this
-_SHARE_FAR_OUT = 0.05
-_MOST_RESCUES = 3
-_RESCUED = "a chain was stuck where the model fits the data far worse, and began again from another chain"
 _COMFORTABLE_DRAWS, _COMFORTABLE_BYTES = 64_000, 1 << 29  # past either, a run that must go on thins instead of growing
-
-Progress = Callable[[str, int, int], None]
-
-
-class Settings(NamedTuple):
-    seed: int
-    draws: int | None
-    warmup: int | None
-    thin: int
-    deadline: float
-    progress: Progress
-    save_warmup: bool = False
-    holds_starts: bool = False  # a user who names a start has chosen the mode
+_SCOUTS, _SCOUTING_ITERATIONS = 32, (60, 1000)
+_DIAGNOSIS_SECONDS, _LONGEST_OVERRUN = 1e-7, 0.3  # roughly, for each value drawn; and past the deadline
+_ROUND: list[Phase] = [("begin_pilot",), ("make_room",), ("sample",), ("judge",)]
 
 
-class Run:
-    def __init__(
-        self,
-        graph: ModelGraph,
-        plan: Plan,
-        outputs: Sequence[Sequence[Output]],
-        starts: list[Values],
-        settings: Settings,
-        left_behind: list[Values],
-    ) -> None:
-        """`left_behind` gathers, over all attempts, where the chains were whenever their draws were given up."""
-        self._graph, self._plan, self._starts, self._settings = graph, plan, starts, settings
-        self._relabelling = Relabelling(graph, plan.forward)
-        self._reported = Trace(outputs[0], len(starts))
-        self._unreported = Trace([*outputs[1], *self._relabelling.outputs], len(starts))
-        self._steps = [choice.claim.step for choice in plan.choices]
-        per_draw = {name: state for step in self._steps for name, state in step.per_draw.items()}
-        self._statistics = Trace([Output.of_scalar(name, state[()]) for name, state in per_draw.items()], len(starts))
-        self._check_memory(settings.draws or FEWEST_DRAWS)
-        program = compile_plan(plan, self._reported, self._unreported, self._statistics, self._relabelling)
-        self.chains = Chains(program, settings.seed, len(starts))
-        self._path: Path | None = None
-        self.draws = self.warmup = 0
-        self.was_abandoned = self._was_rescued = self._has_scouted = False
-        self.thin, self.stride = settings.thin, 1
-        self.seconds = {"warm-up": 0.0, "sampling": 0.0}
-        self._disagreed: dict[str, None] = {}
-        self._findings: list[str] = []
-        self._left_behind = left_behind
+class Run(Preparation):
+    """The agenda, and the phases from the first kept draw on."""
 
-    @property
-    def precomputing_s(self) -> float:
-        """The part of compiling that went into passes over the data."""
-        return self.chains.machines[0].program.tabulating_s
+    def _check_room(self) -> None:
+        check_room(self._rows(self._settings.draws or FEWEST_DRAWS))
 
-    @property
-    def warmup_draws(self) -> list[Quantity]:
-        return self._path.quantities() if self._path else []
+    def sample(self, patience: int | None = None, attempt: str = "") -> tuple[list[Quantity], Assessment]:
+        """With `patience`, the run is abandoned as soon as it looks like needing more iterations than that.
 
-    @property
-    def sample_stats(self) -> dict[str, Floats]:
-        trace = self._statistics
-        return {output.layout.name: trace.draws[:, : self.draws, span.start] for output, span in trace.columns}
+        `attempt` is its name in the checkpoint.
+        """
+        goal = self._settings.draws or FEWEST_DRAWS
+        self.state.goal, self.state.patience = min(goal, FEWEST_DRAWS) if patience else goal, patience
+        self.state.agenda = [("start",), *_ROUND]
+        if self._settings.checkpoint:
+            self._resume(self._settings.checkpoint, attempt)
+        with self.watch.hearing_ctrl_c():
+            self._work_through_agenda()
+            return self._conclusion()
 
-    @property
-    def notes(self) -> list[str]:
-        thinned = [f"the run was long, so one draw in {self.thin} was kept"] if self.thin != self._settings.thin else []
-        return self._relabelling.notes + thinned + [_RESCUED] * self._was_rescued
+    def _work_through_agenda(self) -> None:
+        state, watch, keeper = self.state, self.watch, self.chains.keeper
+        if keeper and state.agenda and state.has_started:
+            self._offer_state()
+        while state.agenda and not watch.is_over:
+            started, (name, *arguments) = time.perf_counter(), state.agenda.pop(0)
+            state.agenda[:0] = getattr(self, f"_{name}")(*arguments) or ()
+            if name in ("make_room", "sample"):
+                state.sampling_s += time.perf_counter() - started
+            elif name != "judge":
+                state.warmup_s += time.perf_counter() - started
+            if watch.has_cut:
+                state.agenda.insert(0, (name, *arguments))
+            elif keeper:
+                self._offer_state()
+        if keeper:
+            keeper.save()
 
-    @property
-    def problems(self) -> list[str]:
-        """Reasons to distrust the draws that no diagnostic of the draws themselves can see."""
-        draws, counts = self.draws * len(self._starts), self.chains.rejections
-        sites = [site for site in counts if isinstance(site, ex.OutOfReach) and counts[site] > site.tolerated * draws]
-        places = [step.doubt(self.chains.machines) for step in self._steps]
-        out_of_reach = sorted({site.describe(self.chains.witnesses[site]) for site in sites})
-        return [*self._findings, *filter(None, places), *out_of_reach]
-
-    @property
-    def warnings(self) -> list[str]:
-        # A few of a tentative step's proposals are so far out that rounding alone may put them outside a domain.
-        ignored = _SHARE_FAR_OUT * self.draws * self.thin * len(self._starts) * self._plan.is_tentative
-        warnings = [
-            f"{site.span}: {count:,} proposals got zero density because {site.describe(self.chains.witnesses[site])}; "
-            "this truncates the prior, so bound it with `in` if that is not meant"
-            for site, count in self.chains.rejections.items()
-            if not isinstance(site, ex.OutOfReach) and count > ignored
-        ]
-        if self._disagreed:
-            warnings.append(
-                f"the chains at first disagreed about {', '.join(list(self._disagreed)[:5])}, so warm-up went on; "
-                "if the posterior has several modes, one may have been left behind"
-            )
-        return sorted(warnings)
-
-    def _check_memory(self, draws: int) -> None:
-        needed = (
-            8
-            * len(self._starts)
-            * (draws * self._reported.width + min(draws, _MOST_UNREPORTED_DRAWS) * self._unreported.width)
-        )
-        if needed > MOST_TRACE_BYTES:
-            widest = max(self._reported.columns + self._unreported.columns, key=lambda c: len(c.output.cells)).output
-            message = f"the draws would take {needed / 2**30:,.0f} GB, and the limit is {MOST_TRACE_BYTES >> 30}"
-            raise ModelError(
-                f"{message}; '{widest.layout.name}' has {len(widest.cells):,} elements",
-                hint="use --only, or fewer --draws",
-            )
-
-    def sample(self, patience: int | None = None) -> tuple[list[Quantity], Assessment]:
-        """With `patience`, the run is abandoned as soon as it looks like needing more iterations than that."""
-        quantities, assessment = self._sample(patience)
-        if not quantities:
-            return quantities, assessment
+    def _conclusion(self) -> tuple[list[Quantity], Assessment]:
+        state, plan = self.state, self._plan
+        if state.has_given_up:
+            self._left_behind += self._own_left_behind()
+            return [], assess([])
+        quantities, assessment = self._judgement()
         if self.divergences or not assessment.converged:
-            self._findings = improper_suspects(self._graph, quantities, assessment)
-            self._left_behind += states_of(self._graph, self.chains) if self.draws else []
-        elif not (self._plan.is_independent or self._relabelling.alignments):
-            self._findings = self._look_for_other_modes(quantities)
+            state.findings = improper_suspects(self._graph, quantities, assessment)
+            self._leave_behind(states_of(self._graph, self.chains) if state.draws and self.machines else [])
+        elif self.machines and not (state.has_sought_modes or plan.is_independent or self._relabelling.alignments):
+            self._seek_modes()  # it was stopped before it could
+        self._left_behind += self._own_left_behind()
         return quantities, assessment
 
-    def _sample(self, patience: int | None) -> tuple[list[Quantity], Assessment]:
-        settings = self._settings
-        started = time.perf_counter()
-        start_chains(self._plan, self.chains, self._starts)
-        self.seconds["warm-up"] += time.perf_counter() - started
-        if not self._plan.is_independent and (settings.warmup != 0 or self._plan.is_tentative):
-            self._path = Path(self._plan, self.chains) if settings.save_warmup else None
-            needed = self._survey()
-            if self._findings or self.chains.interrupted and self._plan.is_tentative:
-                self._left_behind += map(self._plan.in_users_terms, states_of(self._plan.target.graph, self.chains))
-                return [], assess([])
-            self._warm_up(needed if settings.warmup is None else settings.warmup)
-            self._rescue_stragglers(self.warmup)
-        goal = settings.draws or FEWEST_DRAWS
-        goal = goal if patience is None else min(goal, FEWEST_DRAWS)
-        while True:
-            if self._relabelling.alignments and not self.draws:
-                self._learn_labels()
-            self._extend(goal)
-            if self.divergences and self._take_more_care():
-                continue
-            quantities = self._quantities()
-            try:
-                assessment = assess(quantities)
-            except KeyboardInterrupt:  # the draws so far are still worth having; a second Ctrl-C gives up on them
-                self.chains.interrupted = True
-                assessment = assess(quantities)
-            apart = unsettled(quantities, assessment)
-            if self.problems or self.divergences or self._must_stop():
-                return quantities, assessment
-            if (
-                patience
-                and self.draws >= FEWEST_DRAWS
-                and self.draws * self.thin * assessment.shortfall > patience * settings.thin
-            ):
-                self.was_abandoned = not assessment.converged
-                self._disagreed |= dict.fromkeys(apart)
-            if self.was_abandoned or (self.draws == settings.draws if settings.draws else assessment.converged):
-                return quantities, assessment
-            if settings.draws:
-                goal, patience = settings.draws, None
-                continue
-            if is_hopeless(self._plan, quantities, assessment, self.draws * self.thin):
-                return quantities, assessment
-            goal = self._lengthen(2 if assessment.shortfall < 3 else 4)
-            if apart and settings.warmup is None and self._has_time_to_restart():
-                self._disagreed |= dict.fromkeys(apart)
-                self._left_behind += states_of(self._graph, self.chains)
-                self._restart(self.draws * self.thin, are_apart=True)  # they may still be finding the posterior
-
-    @property
-    def divergences(self) -> int:
-        return sum(int(step.statistics(self.chains.machines).get("divergences", 0)) for step in self._steps)
-
-    def _take_more_care(self) -> bool:
-        """Start again with smaller steps. The draws so far are never pooled with the new ones."""
-        if not self._has_time_to_restart(2) or self.chains.interrupted or self._settings.warmup == 0:
-            return False
-        if not any([step.take_more_care(machine) for step in self._steps for machine in self.chains.machines]):  # noqa: C419
-            return False
-        self._left_behind += states_of(self._graph, self.chains)
-        quantities = self._quantities()
-        self._restart(max(step.warmup for step in self._steps), bool(unsettled(quantities, assess(quantities))))
-        return True
-
-    def _must_stop(self) -> bool:
-        return self.chains.interrupted or time.perf_counter() >= self._settings.deadline
+    def _rows(self, draws: int) -> dict[Trace, int]:
+        return {self._reported: draws, self._statistics: draws, self._unreported: min(draws, _MOST_UNREPORTED_DRAWS)}
 
     def _has_time_to_restart(self, margin: float = 10) -> bool:
-        return self._settings.deadline - time.perf_counter() > margin * sum(self.seconds.values())
+        return self._settings.deadline - time.perf_counter() > margin * (self.state.warmup_s + self.state.sampling_s)
 
-    def _look_for_other_modes(self, quantities: Sequence[Quantity]) -> list[str]:
-        started, plan, graph = time.perf_counter(), self._plan, self._plan.target.graph
-        outputs = [output for trace in (self._reported, self._unreported) for output, _ in trace.columns]
-        draws = list(zip(outputs, quantities, strict=True))
-        judge = functools.partial(missed_modes, graph, draws, states_of(graph, self.chains))
-        problems = judge([state for state in map(plan.start, self._left_behind) if len(state) == len(graph.variables)])
-        if not (problems or self._settings.holds_starts or self._must_stop()) and may_hide_modes(
-            self._graph, quantities
-        ):
-            problems = scout(plan, self.chains, self._settings.seed, self._settings.deadline, judge)
-        self.seconds["warm-up"] += time.perf_counter() - started
-        return problems
+    def _offer_state(self) -> None:
+        state, keeper = self.state, self.chains.keeper
+        assert keeper
+        state.scouts, state.rows = len(self._scouts.members), [t.draws.shape[1] for t in self._traces.values()]
+        strides = {name: state.stride if trace is self._unreported else 1 for name, trace in self._traces.items()}
+        keeper.between_phases(state, self.chains.members + self._scouts.members, strides)
 
-    def _survey(self) -> int:
-        started = time.perf_counter()
-        needed = survey(self._plan, self.chains, self._settings.deadline)
-        if self._plan.is_tentative and not self.chains.interrupted:
-            self._findings = [cause for step in self._steps if (cause := step.confer(self.chains.machines))]
-        self.seconds["warm-up"] += time.perf_counter() - started
-        return needed
+    def _resume(self, checkpoint: Checkpoint, attempt: str) -> None:
+        from mcdsl.inference.checkpoints.keeper import Keeper
+        from mcdsl.inference.checkpoints.machines import ChainFormat
 
-    def _warm_up(self, iterations: int) -> None:
-        started, settings = time.perf_counter(), self._settings
-        deadline = (started + settings.deadline) / 2
-        self.warmup += warm_up(
-            self._plan,
-            self.chains,
-            iterations,
-            deadline,
-            lambda done: settings.progress("warm-up", done, iterations),
-            self._path,
-        )
-        self.seconds["warm-up"] += time.perf_counter() - started
+        chain_format = ChainFormat(self.chains.machines[0].program, self._plan, [self._relabelling])
+        keeper = self.chains.keeper = Keeper(checkpoint, attempt, chain_format, self._traces)
+        if (state := keeper.saved_state()) is None:
+            return
+        asked, least = self._settings.draws, state.asked or state.goal
+        if asked != state.asked and (asked or 0) < least:
+            hint = f"give --draws {least} to go on with it, or more to extend it"
+            raise checkpoint.file.refusal(f"is from a run of {least:,} draws", hint)
+        self.state, self._scouts = state, self.chains.others(0, state.scouts)
+        for trace, rows in zip(self._traces.values(), state.rows, strict=True):
+            trace.resize(rows, slice(0))
+        if state.agenda[:1] == [("pilot",)]:
+            self._relabelling.start_learning(self.chains.machines)
+            for number, machine in enumerate(self.chains.machines):  # for the count; the states are restored next
+                for log_density in keeper.saved_chain(number)["logs"].get("pilot", ()):
+                    self._relabelling.learn(machine, log_density)
+        keeper.restore(self.chains.members + self._scouts.members, state)
+        if asked and asked != state.asked:
+            self._aim_at(asked)
 
-    def _rescue_stragglers(self, iterations: int, with_scouts: bool = False) -> None:
-        """Each starts afresh where another chain is. Its own place is still held against the final draws."""
-        plan, chains, settings = self._plan, self.chains, self._settings
-        for rescue in range(0 if plan.is_tentative or settings.holds_starts else _MOST_RESCUES):
-            started, states = time.perf_counter(), states_of(self._graph, chains)
-            pool = with_new_starts(plan, chains, settings.deadline) if with_scouts and not rescue else chains
-            rescuers = {} if self._must_stop() else find_stragglers(plan.target.graph, pool, settings.deadline)
-            places, lost = states_of(plan.target.graph, pool), sorted(rescuers.keys() & range(len(states)))
-            chains.interrupted |= pool.interrupted
-            for chain in lost:
-                self._left_behind.append(states[chain] | plan.in_users_terms(places[chain]))
-                start_machine(plan, chains.renew(chain), places[rescuers[chain]])
-            self.seconds["warm-up"] += time.perf_counter() - started
-            if not lost:
-                return
-            self._was_rescued, self._path = True, self._path and Path(plan, chains)
-            self._warm_up(iterations)
+    def _aim_at(self, draws: int) -> None:
+        """Extend a run that was asked for fewer draws, unless it has given way to another plan."""
+        state = self.state
+        if state.has_given_up or state.was_abandoned or self._plan.is_tentative and not state.agenda and self.problems:
+            return
+        is_on_trial = state.goal < FEWEST_DRAWS or state.goal == FEWEST_DRAWS and ("judge",) in state.agenda
+        state.asked, state.patience = draws, state.patience if is_on_trial else None
+        state.goal = min(draws, FEWEST_DRAWS) if state.patience else draws
+        state.findings, state.has_sought_modes = [], False
+        if ("make_room",) in state.agenda:
+            state.agenda = [phase for phase in state.agenda if phase[0] != "lengthen"]
+        else:
+            state.agenda, self._scouts = [("make_room",), ("sample",), ("judge",)], self.chains.others(0, 0)
 
-    def _learn_labels(self) -> None:
-        """A few draws that are not kept give the reference that labels are aligned to."""
-        started = time.perf_counter()
-        self._relabelling.start_learning(self.chains.machines)
-
-        def run(machine: Machine, _: int, batch: int) -> None:
-            for trace in (self._reported, self._unreported, self._statistics):
-                machine.attach(trace.array, np.empty((1, trace.width)))
-            for _ in range(batch):
-                machine.call("advance", 1, 1, 0, 1)
-                self._relabelling.learn(machine, log_density=machine[self._unreported.array][0, -1])
-
-        self.chains.advance(PILOT_DRAWS, run, (started + self._settings.deadline) / 2, lambda _: None)
-        self._relabelling.share_reference()
-        self.seconds["warm-up"] += time.perf_counter() - started
-
-    def _restart(self, iterations: int, are_apart: bool) -> None:
-        """Count all that came before as warm-up, and warm up some more."""
-        self.warmup += self.draws * self.thin
-        self.seconds["warm-up"] += self.seconds["sampling"]
-        self.seconds["sampling"] = 0.0
-        self._warm_up(iterations)
-        self._rescue_stragglers(iterations, with_scouts=are_apart and not self._has_scouted)
-        self._has_scouted |= are_apart
-        self.draws = 0
-
-    def _lengthen(self, factor: int) -> int:
-        """The next number of draws. Where that would be unwieldy, the run goes on with more thinning instead."""
-        goal = self.draws * factor
-        if goal > _COMFORTABLE_DRAWS or self._reported.draws.nbytes * factor > _COMFORTABLE_BYTES:
-            goal = self.draws
-            self.thin *= factor
-            for trace in (self._reported, self._statistics):
-                trace.resize(goal, slice(0, self.draws, factor))
-            self._unreported.resize(math.ceil(goal / self.stride), slice(0, None, factor))
-            self.draws = math.ceil(self.draws / factor)
-        return goal
-
-    def _extend(self, goal: int) -> None:
-        started, first = time.perf_counter(), self.draws
-        old_stride = self.stride
-        while goal > _MOST_UNREPORTED_DRAWS * self.stride:
-            self.stride *= 2
+    def _make_room(self) -> None:
+        state, old_stride = self.state, self.state.stride
+        held = state.draws + max(chain.done for chain in self.chains.members)  # more, if extended in mid-phase
+        while state.goal > _MOST_UNREPORTED_DRAWS * state.stride:
+            state.stride *= 2
         for trace in (self._reported, self._statistics):
-            trace.resize(goal, slice(first))
-        self._unreported.resize(
-            math.ceil(goal / self.stride), slice(0, math.ceil(first / old_stride), self.stride // old_stride)
-        )
+            trace.resize(state.goal, slice(held))
+        kept = slice(0, math.ceil(held / old_stride), state.stride // old_stride)
+        self._unreported.resize(math.ceil(state.goal / state.stride), kept)
+        state.editions["unreported"] += state.stride != old_stride
+        self._judged = None
+
+    def _sample(self) -> None:
+        state, first, traces = self.state, self.state.draws, self._traces.values()
         for chain, machine in enumerate(self.chains.machines):
-            for trace in (self._reported, self._unreported, self._statistics):
+            for trace in traces:
                 machine.attach(trace.array, trace.draws[chain])
+        diagnosis_s = _DIAGNOSIS_SECONDS * len(self._starts) * self._reported.width
 
         def run(machine: Machine, done: int, batch: int) -> None:
-            machine.call("advance", batch, self.thin, first + done, self.stride)
-            for choice in self._plan.choices:
-                choice.claim.step.verify(machine)
+            machine.call("advance", batch, state.thin, first + done, state.stride)
+            for step in self._steps:
+                step.verify(machine)
+            self.watch.reserve = max(diagnosis_s * (first + done + batch) - _LONGEST_OVERRUN, 0.0)
 
-        settings = self._settings
-        self.draws += self.chains.advance(
-            goal - first, run, settings.deadline, lambda done: settings.progress("sampling", first + done, goal)
-        )
-        self.seconds["sampling"] += time.perf_counter() - started
-        for machine in self.chains.machines if self.draws else ():
-            assert_identities(
-                self._graph, {variable.storage: machine[variable.storage] for variable in self._graph.variables}
-            )
+        def report(done: int) -> None:
+            self._settings.progress("sampling", first + done, state.goal)
 
-    def _quantities(self) -> list[Quantity]:
-        plan = self._plan
-        drawn_exactly = {
-            v.storage
-            for c in (*plan.choices, *plan.eliminated)
-            if c.claim.kind <= Kind.CONDITIONAL
-            for v in c.claim.variables
-        }
-        drawn_exactly |= {variable.storage for variable in (*plan.censored, *plan.forward)}
-        # A correlation matrix has a constant diagonal.
-        exempt = drawn_exactly | {v.storage for v in self._graph.variables if v.structure is Structure.CORRELATION}
-        return [
-            trace.quantity(
-                columns,
-                rows,
-                may_be_constant=columns.output.is_derived or exempt >= columns.output.value.inputs,
-                independent=plan.is_independent,
-                reported=trace is self._reported,
-            )
-            for trace, rows in ((self._reported, self.draws), (self._unreported, math.ceil(self.draws / self.stride)))
-            for columns in trace.columns
-        ]
+        state.draws += self.chains.advance(state.goal - first, run, math.inf, report)
+        self._judged = None
+        for machine in self.machines if state.draws else ():
+            assert_identities(self._graph, {v.storage: machine[v.storage] for v in self._graph.variables})
+
+    def _judge(self) -> list[Phase]:
+        state, settings = self.state, self._settings
+        if self.divergences and (restart := self._take_more_care()):
+            return restart
+        quantities, assessment = self._judgement()
+        self.watch.reserve = 0.0
+        apart, iterations = unsettled(quantities, assessment), state.draws * state.thin
+        is_plain = self._plan.is_independent or self._relabelling.alignments
+        ending: list[Phase] = [] if self.divergences or not assessment.converged or is_plain else [("seek_modes",)]
+        if self.problems or self.divergences:
+            return ending
+        is_slow = state.patience and iterations * assessment.shortfall > state.patience * settings.thin
+        if is_slow and state.draws >= FEWEST_DRAWS:
+            state.was_abandoned = not assessment.converged
+            state.disagreed |= dict.fromkeys(apart)
+        if state.was_abandoned or (state.draws == settings.draws if settings.draws else assessment.converged):
+            return ending
+        if settings.draws:
+            state.goal, state.patience = settings.draws, None
+            return _ROUND
+        if is_hopeless(self._plan, quantities, assessment, iterations):
+            return ending
+        must_restart = apart and settings.warmup is None and self._has_time_to_restart()
+        return [("lengthen", 2 if assessment.shortfall < 3 else 4, apart if must_restart else []), *_ROUND]
+
+    def _take_more_care(self) -> list[Phase]:
+        """Start again with smaller steps. The draws so far are never pooled with the new ones."""
+        if not self._has_time_to_restart(2) or self._settings.warmup == 0:
+            return []
+        if not any([step.take_more_care(machine) for step in self._steps for machine in self.chains.machines]):  # noqa: C419
+            return []
+        return [("restart", max(step.warmup for step in self._steps), bool(unsettled(*self._judgement()))), *_ROUND]
+
+    def _lengthen(self, factor: int, apart: list[str]) -> list[Phase]:
+        """Where more draws would be unwieldy, the run goes on with more thinning instead."""
+        state = self.state
+        state.goal, self._judged = state.draws * factor, None
+        is_large = state.goal > _COMFORTABLE_DRAWS or self._reported.draws.nbytes * factor > _COMFORTABLE_BYTES
+        if is_large or shortage(self._rows(state.goal)):
+            state.goal = state.draws
+            state.thin *= factor
+            for trace in (self._reported, self._statistics):
+                trace.resize(state.goal, slice(0, state.draws, factor))
+            self._unreported.resize(math.ceil(state.goal / state.stride), slice(0, None, factor))
+            state.rewrite(math.ceil(state.draws / factor))
+        state.disagreed |= dict.fromkeys(apart)
+        return [("restart", state.draws * state.thin, True)] if apart else []  # they may still be finding the posterior
+
+    def _restart(self, iterations: int, are_apart: bool) -> list[Phase]:
+        """Count all that came before as warm-up, and warm up some more."""
+        state, with_scouts = self.state, are_apart and not self.state.has_scouted
+        self._leave_behind(states_of(self._graph, self.chains))
+        state.warmup += state.draws * state.thin
+        state.warmup_s, state.sampling_s = state.warmup_s + state.sampling_s, 0.0
+        state.has_scouted |= are_apart
+        state.rewrite(0)
+        self._judged, self.watch.reserve = None, 0.0
+        return [("warm_up", iterations), ("rescue", iterations, 0, with_scouts)]
+
+    def _seek_modes(self) -> list[Phase]:
+        """Among the places left behind, and then where many short chains from new starts end up."""
+        plan, settings = self._plan, self._settings
+        seen = map(plan.start, [*self._left_behind, *self._own_left_behind()])
+        self._weigh([state for state in seen if len(state) == len(plan.target.graph.variables)])
+        self.state.has_sought_modes = True
+        if self.state.findings or settings.holds_starts or not may_hide_modes(self._graph, self._judgement()[0]):
+            return []
+        # No run has this seed. A tentative plan's survey is a climb, and its steps would only lead back to the draws.
+        scouting: list[Phase] = [("enlist", settings.seed + 2**63, _SCOUTS), ("survey_scouts", 0)]
+        if plan.is_tentative:
+            return [*scouting, ("debrief", [])]
+        first, *later = _SCOUTING_ITERATIONS
+        return [*scouting, ("warm_scouts", first), ("debrief", later)]
+
+    def _debrief(self, later: list[int]) -> list[Phase]:
+        """Scouts that seem to be in another mode may be stragglers, and get time to find their way."""
+        self._weigh(states_of(self._plan.target.graph, self._scouts))
+        if self.state.findings and later:
+            return [("warm_scouts", later[0]), ("debrief", later[1:])]
+        self._scouts = self.chains.others(0, 0)
+        return []
+
+    def _weigh(self, seen: Sequence[Values]) -> None:
+        graph, found = self._plan.target.graph, list[list[str]]()
+        outputs = [output for trace in (self._reported, self._unreported) for output, _ in trace.columns]
+        draws, typical = list(zip(outputs, self._judgement()[0], strict=True)), states_of(graph, self.chains)
+        self.watch.supervise(lambda: found.append(missed_modes(graph, draws, typical, seen)), 1, _idle, _idle)
+        self.state.findings = found[0] if found else [UNCHECKED]
+
+
+def _idle() -> None:
+    pass

@@ -143,6 +143,13 @@ class Step:
         """A reason to distrust the draws since warm-up, such as where they diverged."""
         return ""
 
+    def save(self, machine: Machine) -> Any:
+        """For a checkpoint: what it keeps of this chain outside states, as numbers, text, arrays, lists and dicts."""
+        return None
+
+    def restore(self, machine: Machine, saved: Any) -> None:
+        """Take back what `save` gave. The machine has been started, and then given its saved states."""
+
     def marginal_factors(self) -> list[Factor] | None:
         """For an exact joint draw: factors whose total is the log of the integral over its variables, if known."""
         return None

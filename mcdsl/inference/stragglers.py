@@ -12,26 +12,18 @@ from mcdsl.analysis.unconstrained import FreeScale
 from mcdsl.graph import ModelGraph, Values
 from mcdsl.inference.chains import Chains
 from mcdsl.inference.modes import states_of
-from mcdsl.inference.planner import Plan
 from mcdsl.inference.propriety import may_have_improper_prior
-from mcdsl.inference.warming import start_chains, survey, warm_up
 from mcdsl.native import Machine
 
 _NEGLIGIBLE = 20.0  # of a log mass
-_SCOUTS, _SCOUTING_ITERATIONS = 12, 300
 _STATES, _ITERATIONS_BETWEEN = 16, 3
 _WIDTHS = 3.06  # interquartile ranges of a normal distribution, whose entropy is the log of that
 _LEAST_SPREAD = 1e-3  # a chain that is stuck says nothing of the room around it
 
 
-def with_new_starts(plan: Plan, chains: Chains, deadline: float) -> Chains:
-    """The chains, followed by some more that have had a short warm-up, in case all the first are lost."""
-    first = chains.machines[0]
-    pool = Chains(first.program, int(first.random.integers(2**62)), _SCOUTS)
-    start_chains(plan, pool, [{}] * _SCOUTS)
-    warm_up(plan, pool, min(survey(plan, pool, deadline), _SCOUTING_ITERATIONS), deadline, lambda _: None)
-    pool.machines[:0] = chains.machines
-    return pool
+def may_have_stragglers(graph: ModelGraph, chains: Chains) -> bool:
+    """A quick look, before `find_stragglers` moves them."""
+    return bool(np.ptp(_heights(_likelihood(graph), states_of(graph, chains))) > _margin(graph))
 
 
 def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[int, int]:
@@ -40,25 +32,31 @@ def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[
     A chain must both fit the data far worse than the best, and have far less mass around it. Fit alone would prefer
     the neck of a funnel, and the mass is too rough an estimate to choose between modes that fit alike.
     """
-    likelihood = ex.without_checks(ex.add_all(factor.total for factor in graph.factors if factor.owner is None))
-    margin = _NEGLIGIBLE + 2 * math.sqrt(sum(variable.size for variable in graph.variables))
-    if not np.ptp(_heights(likelihood, states_of(graph, chains))) > margin:
-        return {}
-    paths: dict[Machine, list[Values]] = {machine: [] for machine in chains.machines}
+    likelihood, margin, logs = _likelihood(graph), _margin(graph), chains.logs("wandering")
+    storages = [variable.storage for variable in graph.variables]
 
     def run(machine: Machine, _done: int, batch: int) -> None:
         for _ in range(batch):
             machine.call("advance", _ITERATIONS_BETWEEN, 1, -1, 1)
-            paths[machine].append({v.storage: machine[v.storage].copy() for v in graph.variables})
+            logs[machine].append([machine[storage].copy() for storage in storages])
 
     if chains.advance(_STATES, run, deadline, lambda _: None) < _STATES:
         return {}
-    fits = np.array([np.median(_heights(likelihood, path)) for path in paths.values()])
-    masses = fits + np.array([_log_room(graph, path) for path in paths.values()])
+    paths = [[dict(zip(storages, state, strict=True)) for state in log] for log in chains.take_logs("wandering")]
+    fits = np.array([np.median(_heights(likelihood, path)) for path in paths])
+    masses = fits + np.array([_log_room(graph, path) for path in paths])
     best = int(np.argmax(masses))
     is_lost = (fits < fits[best] - margin) & (masses < masses[best] - _NEGLIGIBLE)
     others = np.flatnonzero(~is_lost & (fits > fits[best] - margin))
     return {int(lost): int(others[n % len(others)]) for n, lost in enumerate(np.flatnonzero(is_lost))}
+
+
+def _likelihood(graph: ModelGraph) -> ex.Expr:
+    return ex.without_checks(ex.add_all(factor.total for factor in graph.factors if factor.owner is None))
+
+
+def _margin(graph: ModelGraph) -> float:
+    return _NEGLIGIBLE + 2 * math.sqrt(sum(variable.size for variable in graph.variables))
 
 
 def _heights(density: ex.Expr, states: Sequence[Values]) -> list[float]:

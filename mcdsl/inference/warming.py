@@ -39,35 +39,42 @@ def _scatter_labels(plan: Plan, machine: Machine) -> None:
 
 def survey(plan: Plan, chains: Chains, deadline: float) -> int:
     """The most warm-up that any step asks for, in any chain."""
-    needed = [0]
+    needed = chains.logs("survey")
 
     def run(machine: Machine, _done: int, _batch: int) -> None:
-        needed.extend([choice.claim.step.survey(machine) for choice in plan.choices])
+        needed[machine].extend([int(choice.claim.step.survey(machine)) for choice in plan.choices])
 
     chains.advance(1, run, deadline, lambda _: None)
-    return max(needed)
+    return max((each for own in chains.take_logs("survey") for each in own), default=0)
 
 
 class Path:
     """Where each chain started, and its first iterations. Variables that are integrated out have none."""
 
     def __init__(self, plan: Plan, chains: Chains) -> None:
-        self._plan = plan
-        width = len(chains.machines) * sum(variable.size for variable in plan.target.graph.variables)
+        """It carries on from what the chains have logged."""
+        self._plan, self._states = plan, chains.logs("path")
+        self._storages = [variable.storage for variable in plan.target.graph.variables]
+        width = len(self._states) * sum(variable.size for variable in plan.target.graph.variables)
         self._most = min(_LONGEST_PATH, max(_MOST_PATH_VALUES // max(width, 1), 2))
-        self._states: dict[Machine, list[Values]] = {machine: [] for machine in chains.machines}
-        for machine in chains.machines:
+
+    def begin(self) -> None:
+        for machine, states in self._states.items():
+            states.clear()
             self.record(machine)
 
     def has_room(self, machine: Machine) -> bool:
         return len(self._states[machine]) < self._most
 
     def record(self, machine: Machine) -> None:
-        self._states[machine].append({v.storage: machine[v.storage].copy() for v in self._plan.target.graph.variables})
+        self._states[machine].append([machine[storage].copy() for storage in self._storages])
 
     def quantities(self) -> list[Quantity]:
         length, freed = min(map(len, self._states.values())), {each.free: each.original for each in self._plan.freed}
-        paths = [list(map(self._plan.in_users_terms, path[:length])) for path in self._states.values()]
+        paths = [
+            [self._plan.in_users_terms(dict(zip(self._storages, state, strict=True))) for state in path[:length]]
+            for path in self._states.values()
+        ]
         quantities = []
         for variable in self._plan.target.graph.variables:
             own = freed.get(variable, variable)
@@ -107,5 +114,6 @@ def warm_up(
                     step.adapt(machine)
 
     done = chains.advance(iterations, run, deadline, report)
-    chains.rejections.clear()
+    for chain in chains.members:
+        chain.failures = {}
     return done

@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -99,6 +100,13 @@ class Independent(Step):
         self._batches.move_to(machine, peak.position if peak.is_reached else start)
         machine.failures()  # the points tried are no part of the posterior
         return self.warmup
+
+    def save(self, machine: Machine) -> Any:
+        return tuple(self._peaks.get(machine, ()))
+
+    def restore(self, machine: Machine, saved: Any) -> None:
+        if saved:
+            self._peaks[machine] = Peak(*saved)
 
     def confer(self, machines: Sequence[Machine]) -> str:
         ends = [self._peaks[machine] for machine in machines if machine in self._peaks]

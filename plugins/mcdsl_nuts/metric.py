@@ -29,7 +29,7 @@ class Metric:
         )
         self._draws, self._gradients = (expr.state(name, [self._rows, size]) for name in ("draws", "gradients"))
         self._seen = expr.state("seen")
-        self.centre: dict[Machine, Floats] = {}
+        self.centre, self.has_centre = expr.state("centre", [size]), expr.state("has centre")
 
     def emit_stretch(self, kernel: Kernel, result: Expr, vector: Expr) -> None:
         """result = (I + V' diag(stretches) V) vector."""
@@ -59,8 +59,8 @@ class Metric:
         """To the normal distribution with covariance axes @ axes.T."""
         spread = np.linalg.norm(axes, axis=1)
         steepness = np.linalg.norm(np.linalg.pinv(axes / spread[:, None]), axis=0) / spread
-        self.centre[machine], scales = mean, np.sqrt(spread / steepness)
-        machine[self.scales][...] = scales
+        machine[self.centre][...], machine[self.has_centre][...] = mean, True
+        machine[self.scales][...] = scales = np.sqrt(spread / steepness)
         directions, lengths, _ = np.linalg.svd(axes / scales[:, None])
         self._stretch(machine, lengths**2, directions, _LEAST_STRETCH)
 
@@ -69,7 +69,8 @@ class Metric:
         count = len(draws)
         if count < 3 or not (np.isfinite(draws).all() and np.isfinite(gradients).all()):
             return
-        self.centre[machine], scales = draws.mean(axis=0), machine[self.scales]
+        machine[self.centre][...], machine[self.has_centre][...] = draws.mean(axis=0), True
+        scales = machine[self.scales]
         with np.errstate(all="ignore"):
             spread, steepness = draws.std(axis=0), gradients.std(axis=0)
             fitted = np.where(steepness > 0, np.sqrt(spread / steepness), spread)

@@ -136,11 +136,11 @@ class NutsStep(Step):
         """The element that was furthest from its usual values when each chain last diverged."""
         metric = self._metric
         diverged = [
-            machine for machine in machines if machine[self._counts["divergences"]] and machine in metric.centre
+            machine for machine in machines if machine[self._counts["divergences"]] and machine[metric.has_centre]
         ]
         if not diverged:
             return ""
-        offsets = np.mean([(m[self._divergent_at] - metric.centre[m]) / m[metric.scales] for m in diverged], axis=0)
+        offsets = np.mean([(m[self._divergent_at] - m[metric.centre]) / m[metric.scales] for m in diverged], axis=0)
         worst = int(np.abs(offsets).argmax())
         extreme = "large" if offsets[worst] > 0 else "small"
         return f"the divergences happen where {self._coordinates.names[worst]} is {extreme}"

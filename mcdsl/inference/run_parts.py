@@ -1,0 +1,191 @@
+"""What a run of one plan is made of, and what it can say of its draws so far."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mcdsl import expr as ex
+from mcdsl.distributions import Structure
+from mcdsl.graph import ModelGraph, Output, Values
+from mcdsl.inference.chains import Chains
+from mcdsl.inference.compiling import compile_plan
+from mcdsl.inference.planner import Plan
+from mcdsl.inference.recording import Trace
+from mcdsl.inference.relabelling import Relabelling
+from mcdsl.inference.run_state import RunState
+from mcdsl.inference.samplers import Kind
+from mcdsl.inference.warming import Path
+from mcdsl.inference.watch import Watch
+from mcdsl.native import Machine
+from mcdsl.results import Assessment, Quantity, assess
+from mcdsl.results.quantity import Floats
+
+if TYPE_CHECKING:
+    from mcdsl.inference.checkpoints.checkpoint import Checkpoint
+
+_SHARE_FAR_OUT = 0.05
+_RESCUED = "a chain was stuck where the model fits the data far worse, and began again from another chain"
+UNCHECKED = "the run was stopped in the middle of a slow step, so some checks of these draws could not be made"
+
+Progress = Callable[[str, int, int], None]
+
+
+class Settings(NamedTuple):
+    seed: int
+    draws: int | None
+    warmup: int | None
+    thin: int
+    deadline: float
+    progress: Progress
+    save_warmup: bool = False
+    holds_starts: bool = False  # a user who names a start has chosen the mode
+    checkpoint: Checkpoint | None = None
+
+
+class RunParts(ABC):
+    def __init__(
+        self,
+        graph: ModelGraph,
+        plan: Plan,
+        outputs: Sequence[Sequence[Output]],
+        starts: list[Values],
+        settings: Settings,
+        left_behind: list[Values],
+    ) -> None:
+        """`left_behind` gathers, over all attempts, where the chains were whenever their draws were given up."""
+        self._graph, self._plan, self._starts, self._settings = graph, plan, starts, settings
+        self._relabelling = Relabelling(graph, plan.forward)
+        self._reported = Trace(outputs[0], len(starts))
+        self._unreported = Trace([*outputs[1], *self._relabelling.outputs], len(starts))
+        self._steps = [choice.claim.step for choice in plan.choices]
+        per_draw = {name: state for step in self._steps for name, state in step.per_draw.items()}
+        self._statistics = Trace([Output.of_scalar(name, state[()]) for name, state in per_draw.items()], len(starts))
+        self._traces = {"draws": self._reported, "statistics": self._statistics, "unreported": self._unreported}
+        self._check_room()
+        program = compile_plan(plan, self._reported, self._unreported, self._statistics, self._relabelling)
+        self.watch = Watch(settings.deadline)
+        self.chains = Chains(program, settings.seed, len(starts), watch=self.watch)
+        self._scouts = self.chains.others(0, 0)
+        self.state = RunState(settings.draws, settings.thin)
+        self._judged: tuple[list[Quantity], Assessment] | None = None
+        self._storages = list(dict.fromkeys(v.storage for g in (graph, plan.target.graph) for v in g.variables))
+        self._storages += [each.original.storage for each in plan.freed]
+        self._left_behind = left_behind
+
+    @abstractmethod
+    def _check_room(self) -> None:
+        """Refuse a run whose draws cannot fit, before anything is compiled."""
+
+    @property
+    def precomputing_s(self) -> float:
+        """The part of compiling that went into passes over the data."""
+        return self.chains.machines[0].program.tabulating_s
+
+    @property
+    def warmup_draws(self) -> list[Quantity]:
+        return path.quantities() if (path := self._path) else []
+
+    @property
+    def _path(self) -> Path | None:
+        return Path(self._plan, self.chains) if "path" in self.chains.members[0].logs else None
+
+    @property
+    def sample_stats(self) -> dict[str, Floats]:
+        trace, draws = self._statistics, self.state.draws
+        return {output.layout.name: trace.draws[:, :draws, span.start] for output, span in trace.columns}
+
+    @property
+    def machines(self) -> list[Machine]:
+        """None, unless all of them have been started and are sound."""
+        return [] if self.chains.are_spoilt or not self.state.has_started else self.chains.machines
+
+    @property
+    def divergences(self) -> int:
+        if not (machines := self.machines):
+            return int(np.sum(self.sample_stats.get("diverging", 0)))
+        return sum(int(step.statistics(machines).get("divergences", 0)) for step in self._steps)
+
+    @property
+    def notes(self) -> list[str]:
+        state = self.state
+        thinned = f"the run was long, so one draw in {state.thin} was kept"
+        return state.label_notes + [thinned] * (state.thin != self._settings.thin) + [_RESCUED] * state.was_rescued
+
+    @property
+    def problems(self) -> list[str]:
+        """Reasons to distrust the draws that no diagnostic of the draws themselves can see."""
+        draws, machines = self.state.draws * len(self._starts), self.machines
+        places = [step.doubt(machines) for step in self._steps] if machines else [UNCHECKED] * bool(draws)
+        out_of_reach = {
+            site.describe(witness)
+            for site, (count, witness) in self.chains.failures.items()
+            if isinstance(site, ex.OutOfReach) and count > site.tolerated * draws
+        }
+        return [*self.state.findings, *filter(None, places), *sorted(out_of_reach)]
+
+    @property
+    def warnings(self) -> list[str]:
+        state = self.state
+        # A few of a tentative step's proposals are so far out that rounding alone may put them outside a domain.
+        ignored = _SHARE_FAR_OUT * state.draws * state.thin * len(self._starts) * self._plan.is_tentative
+        warnings = [
+            f"{site.span}: {count:,} proposals got zero density because {site.describe(witness)}; "
+            "this truncates the prior, so bound it with `in` if that is not meant"
+            for site, (count, witness) in self.chains.failures.items()
+            if not isinstance(site, ex.OutOfReach) and count > ignored
+        ]
+        if state.disagreed:
+            warnings.append(
+                f"the chains at first disagreed about {', '.join(list(state.disagreed)[:5])}, so warm-up went on; "
+                "if the posterior has several modes, one may have been left behind"
+            )
+        return sorted(warnings)
+
+    def _judgement(self) -> tuple[list[Quantity], Assessment]:
+        if self._judged is None:
+            quantities = self._quantities()
+            self._judged = quantities, assess(quantities)
+        return self._judged
+
+    def _leave_behind(self, states: Sequence[Values]) -> None:
+        self.state.left_behind += map(self._listed, states)
+
+    def _listed(self, state: Values) -> list[Any]:
+        return [state.get(storage) for storage in self._storages]
+
+    def _keyed(self, listed: Sequence[Any]) -> Values:
+        return {storage: values for storage, values in zip(self._storages, listed, strict=True) if values is not None}
+
+    def _own_left_behind(self) -> list[Values]:
+        return list(map(self._keyed, self.state.left_behind))
+
+    def _quantities(self) -> list[Quantity]:
+        plan, state = self._plan, self.state
+        drawn_exactly = {
+            v.storage
+            for c in (*plan.choices, *plan.eliminated)
+            if c.claim.kind <= Kind.CONDITIONAL
+            for v in c.claim.variables
+        }
+        drawn_exactly |= {variable.storage for variable in (*plan.censored, *plan.forward)}
+        # A correlation matrix has a constant diagonal.
+        exempt = drawn_exactly | {v.storage for v in self._graph.variables if v.structure is Structure.CORRELATION}
+        return [
+            trace.quantity(
+                columns,
+                rows,
+                may_be_constant=columns.output.is_derived or exempt >= columns.output.value.inputs,
+                independent=plan.is_independent,
+                reported=trace is self._reported,
+            )
+            for trace, rows in (
+                (self._reported, state.draws),
+                (self._unreported, math.ceil(state.draws / state.stride)),
+            )
+            for columns in trace.columns
+        ]
