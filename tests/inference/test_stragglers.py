@@ -1,0 +1,30 @@
+"""Vague priors give absurd starts and plateaus. Chains are brought back from those, and from nowhere else."""
+
+import numpy as np
+import pytest
+
+from mcdsl import Model
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_coefficient_on_a_large_dose_is_found(seed):
+    text = "a ~ Normal(0, 1000); b ~ Normal(0, 1000); y ~ Poisson(exp(a + b * dose))"
+    result = Model.from_string(text).run({"dose": [0, 1000], "y": [400, 900]}, seed=seed, sampler="nuts")
+    b = result.summary()["b"]  # with flat priors, each rate is Gamma(y, 1), whose log has mean near log(y - 1/2)
+    assert result.converged
+    assert b["mean"] == pytest.approx(np.log(899.5 / 399.5) / 1000, abs=4 * b["mcse"])
+
+
+def test_chains_in_a_mode_of_no_mass_begin_again_and_the_run_says_so():
+    text = "x ~ Mixture([0.5, 0.5], [Normal(0, 1), Normal(60, 1)]); factor -200 * (x > 30)"
+    result = Model.from_string(text).run(seed=1, sampler="nuts", chains=12)
+    assert result.converged and np.abs(result["x"]).max() < 6
+    assert any("began again" in note for note in result.notes)
+
+
+def test_a_mode_that_fits_worse_but_has_as_much_mass_is_not_given_up():
+    """Beyond 25 the fit is better by e^40, and the prior smaller by as much."""
+    prior = "LogDensity(-(abs(x - 25) - 25)^2 / 2 - 40 * (x > 25)) in [-10, 60]"
+    result = Model.from_string(f"x ~ {prior}; factor 40 * (x > 25)").run(seed=1, sampler="nuts", chains=12, draws=200)
+    assert not any("began again" in note for note in result.notes)
+    assert not result.converged
