@@ -188,7 +188,8 @@ class GaussianBlock:
     def recentred(self, state: Values, rounds: int = 3) -> GaussianBlock:
         """The same block measured from its mean at this state, if that saves digits: iterative refinement."""
         solved = self._substitute_back(self.factorised, ex.data(np.zeros(self.size)))
-        if not (rounds and ex.evaluate(self._rounding_error(self.factorised, solved), (), state) > _RECENTRING_ERROR):
+        error = self._rounding_error(self.factorised, solved)
+        if not (rounds and (ex.evaluate(error, (), state) > _RECENTRING_ERROR).all()):
             return self
         step = {v.storage: ex.evaluate(solved[self._places(v)], v.indices, state) for v in self.variables}
         moved = {
@@ -294,24 +295,25 @@ class GaussianBlock:
 
     def agrees_with_factors(self, state: Values) -> bool:
         """A numerical check: the quadratic form against the model's own factors, near the mean and far from it."""
+        places, matrix = {v.storage: ex.evaluate(self._places(v), v.indices) for v in self.variables}, self.matrix
+        return ex.decided(lambda: self._agrees(state, places, ex.evaluate(matrix, (), state)))
+
+    def _agrees(self, state: Values, places: Values, matrix: NDArray[Any]) -> bool:
         pattern, random = self.pattern, np.random.default_rng(0)
-        matrix = ex.evaluate(self.matrix, (), state)
         factors = Factorise(pattern).evaluate(matrix)
         spread = 1 / np.sqrt(factors[pattern.diagonal])
         points = [
             self._substitute_back.evaluate(factors, reach * spread * random.normal(size=self.size))
             for reach in (0, 3, 1e3)
         ]
-        states = [
-            state | {v.storage: x[ex.evaluate(self._places(v), v.indices)] for v in self.variables} for x in points
-        ]
+        states = [state | {storage: x[own] for storage, own in places.items()} for x in points]
         rows = [[ex.evaluate(factor.log_density, factor.rows, each) for factor in self.factors] for each in states]
         is_inside = (pattern.rows < self.size) & (pattern.rows >= pattern.columns)
         weights = np.where(is_inside, matrix * np.where(pattern.rows == pattern.columns, 0.5, 1.0), 0.0)
         magnitude = sum(np.abs(first).sum() for first in rows[0])
         centre = np.abs(points[0])
         for variable in self.variables if self._origin else ():
-            centre[ex.evaluate(self._places(variable), variable.indices)] += np.abs(self._origin[variable.storage])
+            centre[places[variable.storage]] += np.abs(self._origin[variable.storage])
         for point, own in zip(points[1:], rows[1:], strict=True):
             step = point - points[0]
             terms = weights * step[pattern.rows] * step[pattern.columns]

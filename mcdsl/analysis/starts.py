@@ -89,7 +89,8 @@ def assert_identities(graph: ModelGraph, state: Values) -> None:
 
 
 def _failing_rows(factor: Factor, state: Values) -> NDArray[np.intp]:
-    return np.flatnonzero(~np.isfinite(ex.evaluate(factor.log_density, factor.rows, state)))
+    is_sound = np.isfinite(ex.evaluate(factor.log_density, factor.rows, state))
+    return np.zeros(0, np.intp) if is_sound.all() else np.flatnonzero(~is_sound)
 
 
 def _blamed(variable: Variable, failures: list[tuple[Factor, NDArray[np.intp]]]) -> NDArray[np.bool_]:

@@ -36,14 +36,16 @@ def is_conditional(
     if variable.discrete:
         trials = ex.minimum(ex.ceil(lower) + ex.data(_COUNTS)[point], ex.floor(upper))
     claims = ex.tabulate([point], log_density(trials))
-    for at in _some_places(variable.storage.shape):
+    places = _some_places(variable.storage.shape)
+
+    def agrees_at(at: tuple[np.intp, ...]) -> bool:
         given = state | dict(zip(variable.indices, map(np.asarray, at), strict=True))
         values, claimed = ex.evaluate(trials, [point], given), ex.evaluate(claims, (), given)
         with np.errstate(all="ignore"):
             relative = _TOLERANCE + _ROUNDING * abs(values[0]) / np.ptp(values[:-1])
-        if not _agrees(factors, [_with(state, variable, at, value) for value in values], claimed, relative):
-            return False
-    return True
+        return _agrees(factors, [_with(state, variable, at, value) for value in values], claimed, relative)
+
+    return ex.decided(lambda: all(map(agrees_at, places)))
 
 
 def is_matrix_conditional(variable: Variable, factors: Sequence[Factor], state: Values, log_density: Expr) -> bool:

@@ -7,16 +7,20 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import mcdsl
 from mcdsl.cli import examples
 from mcdsl.cli.arguments import parse
 from mcdsl.cli.progress import progress_bar
 from mcdsl.errors import ModelError
+
+if TYPE_CHECKING:
+    from mcdsl.cli.outputs import Outputs
 
 
 class Status(IntEnum):
@@ -71,12 +75,16 @@ def _run(
     from mcdsl.results import text
 
     model, outputs = mcdsl.Model.from_file(path), Outputs.taken_from(options)
+    if "by" in options:
+        _check_for_groups(outputs)
     outputs.check([path, *model.data_files, *options.get("data", []), *options.get("predict", []), *init_files])
     if init_files:
         options["init"] = InitialValues(init_files, options.get("init", {}))
+    if "by" in options:
+        return _run_by(model, outputs.out, as_json, options)
     if outputs.needs_warmup:
         options["save_warmup"] = True
-    with progress_bar() as progress:
+    with _with_executor(options) as options, progress_bar() as progress, outputs.counted_in():
         result = model.run(progress=progress, **options)
     try:
         outputs.write(result, command_line)
@@ -90,6 +98,52 @@ def _run(
     if result.interrupted:
         return Status.INTERRUPTED
     return Status.DONE if result.converged else Status.NOT_CONVERGED
+
+
+@contextmanager
+def _with_executor(options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The options, with the executor of any scheduler in place of its address."""
+    if "scheduler" not in options:
+        yield options
+        return
+    from mcdsl.many.spreading import scheduler
+
+    with scheduler(options.pop("scheduler")) as executor:
+        yield options | {"executor": executor}
+
+
+def _check_for_groups(outputs: "Outputs") -> None:
+    from mcdsl.many.by import refuse_for_groups
+    from mcdsl.many.group_files import check_format
+
+    refuse_for_groups(name for name in ("plot", "plot_kind", "plot_vars", "report", "include") if vars(outputs)[name])
+    if outputs.out:
+        check_format(outputs.out)
+
+
+def _run_by(model: "mcdsl.Model", out: Path | None, as_json: bool, options: dict[str, Any]) -> Status:
+    from mcdsl.many import group_text
+    from mcdsl.many.grouped import Outcome
+    from mcdsl.results.layout import Terminal
+
+    with _with_executor(options) as options, progress_bar() as progress:
+        groups = mcdsl.run_by(model, progress=progress, keep_draws=out is not None, **options)
+    try:
+        if out is not None and len(groups) > len(groups.failed):  # an older file is worth more than an empty one
+            groups.write(out)
+    finally:
+        terminal = Terminal.of(sys.stdout)
+        report = groups.to_json() if as_json else group_text.report(groups, terminal, terminal.width is not None)
+        _show(report, is_safe=True)
+        for message in group_text.messages(groups):
+            _tell(message)
+    statuses = {
+        Outcome.CONVERGED: Status.DONE,
+        Outcome.NOT_CONVERGED: Status.NOT_CONVERGED,
+        Outcome.FAILED: Status.BAD_INPUT,
+        Outcome.CRASHED: Status.BUG,
+    }
+    return Status.INTERRUPTED if groups.interrupted else statuses[groups.worst]
 
 
 def _compare(paths: list[Path], as_json: bool = False, **options: Any) -> Status:

@@ -64,6 +64,20 @@ class Entry(ABC):
     def place(self, flat_index: int) -> str:
         """Where the user finds the cell at this position, counted from 0 in row-major order."""
 
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def at_rows(self, rows: NDArray[np.intp]) -> "Entry":
+        """Some of its first axis, to be converted apart from the rest. Messages still name the original places."""
+
+    def spellings(self) -> list[str]:
+        """Each cell as a label, with "" for missing. A number is spelt as the user wrote it, where that is known."""
+        values = self.values().ravel().tolist()
+        spelt = {value: label_text(value) for value in set(values) if value == value}
+        return [spelt.get(value, "") for value in values]
+
     @abstractmethod
     def _convert(self) -> NDArray[np.float64] | Words: ...
 
@@ -113,6 +127,10 @@ def check_numeric_labels(entries: Iterable[Entry | None]) -> None:
                 cause = f"{quoted(spelling)} is the same number as {quoted(first)} ({other.place(place)})"
                 fix = "spell them alike if they are the same, or put a letter before every label of the column"
                 raise entry._error(cell, f"{cause}, but may be another label", fix)
+
+
+def label_text(label: Any) -> str:
+    return str(label) if isinstance(label, str) else f"{label:.0f}" if float(label).is_integer() else repr(float(label))
 
 
 def quoted(text: str) -> str:

@@ -27,7 +27,7 @@ def from_python(data: object, origin: str = "the data argument") -> list[Entry]:
         for key in data:
             if not isinstance(key, str):
                 raise ModelError(f"the keys of {origin} must be names in quotes, but one is {reprlib.repr(key)}")
-        return [ObjectEntry(key, origin, value) for key, value in data.items()]
+        return [value if isinstance(value, Entry) else ObjectEntry(key, origin, value) for key, value in data.items()]
     if hasattr(data, "iter_columns"):
         columns = [(column.name, column) for column in data.iter_columns()]
     elif hasattr(type(data), "columns") and hasattr(data, "items"):
@@ -47,14 +47,28 @@ class ObjectEntry(Entry):
         super().__init__(name, origin, loose=loose)
         self._value = value
         self._array: NDArray[Any] | None = None
+        self._rows: NDArray[np.intp] | None = None  # where these are in the user's array, if they are only part of it
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process may have neither the file nor the library that the value came from."""
+        return vars(self) | {"_array": self._as_array(), "_value": None}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._as_array().shape
+
+    def at_rows(self, rows: NDArray[np.intp]) -> Entry:
+        part = ObjectEntry(self.name, self.origin, self._as_array()[rows], loose=self.loose)
+        part._rows, part.note = rows, self.note
+        return part
 
     def place(self, flat_index: int) -> str:
-        shape = self._as_array().shape
-        if self.loose and len(shape) == 1:
-            return f"{self.origin}, row {flat_index + 1}, column {quoted(self.name)}"
-        if not 0 <= flat_index < math.prod(shape) or not shape:
+        if not 0 <= flat_index < math.prod(self.shape) or not self.shape:
             return f"{self.origin}, {quoted(self.name)}"
-        position = ",".join(str(index + 1) for index in np.unravel_index(flat_index, shape))
+        row, *rest = np.unravel_index(flat_index, self.shape)
+        position = ",".join(str(index + 1) for index in (row if self._rows is None else self._rows[row], *rest))
+        if self.loose and not rest:
+            return f"{self.origin}, row {position}, column {quoted(self.name)}"
         return f"{self.origin}, {quoted(self.name)} at [{position}]"
 
     def _load(self) -> Any:

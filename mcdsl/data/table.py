@@ -45,6 +45,10 @@ class Table:
             number += blank <= number
         return number
 
+    @functools.cached_property
+    def row_numbers(self) -> NDArray[np.intp]:
+        return np.setdiff1d(np.arange(self.header_row + 1, self.last_row + 1), self._blank_rows, assume_unique=True)
+
     def is_decimal_mark(self, mark: str) -> bool:
         """Whether the table as a whole shows that the mark in 1,234 or 1.234 stands before decimals."""
         if mark == "." and (self.separator == "," or (self.separator != ";" and not self._shows(","))):
@@ -123,6 +127,21 @@ class Table:
             raise self._error(self.last_row, cause, "delete the row; if it is data, change its label or fill its cells")
 
 
+class _Excerpt(Table):
+    """Some rows of one column, which keep their numbers and the whole table's decimal mark."""
+
+    def __init__(self, table: Table, position: int, cells: list[str], numbers: list[int]) -> None:
+        super().__init__(table.origin, table.header_row, [table.header[position]], table.separator)
+        self._columns, self._numbers = [CELL_BREAK.join(cells)], numbers
+        self._decimal_marks = {mark: table.is_decimal_mark(mark) for mark in ".,"}
+
+    def row_number(self, index: int) -> int:
+        return self._numbers[index]
+
+    def is_decimal_mark(self, mark: str) -> bool:
+        return self._decimal_marks[mark]
+
+
 class _Column(Entry):
     def __init__(self, table: Table, position: int) -> None:
         super().__init__(table.header[position], table.origin, loose=True)
@@ -131,6 +150,24 @@ class _Column(Entry):
 
     def place(self, flat_index: int) -> str:
         return f"{self.origin}, row {self._table.row_number(flat_index)}, column {quoted(self.name)}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._table.column(self._position).count(CELL_BREAK) + 1,)
+
+    @functools.cached_property
+    def _cells(self) -> list[str]:
+        return self._table.column(self._position).split(CELL_BREAK)
+
+    def at_rows(self, rows: NDArray[np.intp]) -> Entry:
+        cells = list(map(self._cells.__getitem__, rows.tolist()))
+        part = _Column(_Excerpt(self._table, self._position, cells, self._table.row_numbers[rows].tolist()), 0)
+        part.note = self.note
+        return part
+
+    def spellings(self) -> list[str]:
+        labels = self._label(Words(self._cells, self.shape, 0))
+        return list(map(labels.__getitem__, self._cells))
 
     @functools.cached_property
     def numerals(self) -> dict[str, int]:

@@ -66,9 +66,10 @@ from mcdsl.expr.elementwise import (
     weighted,
 )
 from mcdsl.expr.enclosure import Bounds, Enclosure
-from mcdsl.expr.evaluation import evaluate
+from mcdsl.expr.evaluation import evaluate, is_sealed
 from mcdsl.expr.intervals import bounds
 from mcdsl.expr.reverse import gradient, with_sums_stored
+from mcdsl.expr.sealing import amended, decided, derived, stated, unrecorded
 from mcdsl.expr.structure import (
     NoGradient,
     OutOfReach,
@@ -115,6 +116,7 @@ __all__ = [
     "add_all",
     "addends",
     "all_of",
+    "amended",
     "apply",
     "as_expr",
     "atan",
@@ -129,7 +131,9 @@ __all__ = [
     "const",
     "cos",
     "data",
+    "decided",
     "derivative",
+    "derived",
     "digamma",
     "equal",
     "evaluate",
@@ -146,6 +150,7 @@ __all__ = [
     "index",
     "indices",
     "is_finite",
+    "is_sealed",
     "is_whole",
     "known",
     "largest",
@@ -176,6 +181,7 @@ __all__ = [
     "sqrt",
     "square",
     "state",
+    "stated",
     "substitute",
     "tabulate",
     "tan",
@@ -185,6 +191,7 @@ __all__ = [
     "to_real",
     "total",
     "transform",
+    "unrecorded",
     "walk",
     "weighted",
     "with_sums_stored",

@@ -16,8 +16,12 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mcdsl.expr.sealing import Sealed
+
 
 class Type(Enum):
+    __hash__ = object.__hash__  # as for `Op`
+
     REAL = auto()
     INT = auto()  # positions in arrays, from 0; the values of discrete variables are REAL
     BOOL = auto()
@@ -285,6 +289,9 @@ class _Contents:
 
 def data(values: ArrayLike) -> Expr:
     """An array of known values: REAL for floats, otherwise INT. The caller must not change them afterwards."""
+    if isinstance(values, Sealed):
+        kind = Type.REAL if values.dtype.kind == "f" else Type.INT
+        return _intern(id(values), Op.DATA, (), values, kind, values.shape, 0)
     is_real = np.asarray(values).dtype.kind == "f"
     array = np.asarray(values, np.float64 if is_real else np.int64, order="C")
     return _intern(_Contents(array), Op.DATA, (), array, Type.REAL if is_real else Type.INT, array.shape, 0)

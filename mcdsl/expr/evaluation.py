@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcdsl.expr import sealing
 from mcdsl.expr.core import REDUCTIONS, Expr, Op, Type, in_order
 from mcdsl.expr.grids import IDENTITIES, Axes, Grid, accumulate, combine, gather, sizes
 from mcdsl.expr.numeric import NUMPY, Array
 from mcdsl.expr.traverse import walk
 
-_DTYPES = {Type.REAL: np.float64, Type.INT: np.int64, Type.BOOL: np.bool_}
+DTYPES = {Type.REAL: np.float64, Type.INT: np.int64, Type.BOOL: np.bool_}
+
+# It gives an evaluator that already knows much of this expression; see `tapes.py`.
+shortcut: ContextVar[Callable[[Expr, Mapping[Expr, ArrayLike]], Evaluator] | None] = ContextVar("tapes", default=None)
 
 
 def evaluate(expr: Expr, over: Sequence[Expr] = (), given: Mapping[Expr, ArrayLike] | None = None) -> Array:
@@ -21,8 +26,17 @@ def evaluate(expr: Expr, over: Sequence[Expr] = (), given: Mapping[Expr, ArrayLi
 
     `given` has the values of states and locals, and of any index to hold fixed.
     """
+    if sealing.is_recording():
+        axes, now = tuple(over), {leaf: np.array(values) for leaf, values in (given or {}).items()}
+        return sealing.derived(lambda: evaluate(expr, axes, now))
     with np.errstate(all="ignore"):
-        return Evaluator(given or {}).spread(expr, tuple(over))
+        evaluator = quicker(expr, given or {}) if (quicker := shortcut.get()) else Evaluator(given or {})
+        return evaluator.spread(expr, tuple(over))
+
+
+def is_sealed(expr: Expr) -> bool:
+    """Whether it reads data whose values may be replaced; see `sealing.py`."""
+    return any(isinstance(part.attr, sealing.Sealed) for part in walk(expr))
 
 
 class Evaluator:
@@ -32,17 +46,23 @@ class Evaluator:
         self.done: dict[Expr, Grid] = {}
 
     def axes_of(self, expr: Expr) -> Axes:
-        return in_order(leaf for leaf in expr.free if leaf not in self.given)
+        axes = [leaf for leaf in expr.free if leaf not in self.given]
+        return in_order(axes) if len(axes) > 1 else tuple(axes)
 
     def spread(self, expr: Expr, axes: Axes) -> Array:
-        return np.broadcast_to(self.grid(expr).aligned(axes), (*sizes(axes), *expr.shape))
+        values, shape = self.grid(expr).aligned(axes), (*sizes(axes), *expr.shape)
+        if values.shape != shape:
+            return np.broadcast_to(values, shape)
+        view = values.view()  # the same, in a tenth of the time
+        view.setflags(write=False)
+        return view
 
     def grid(self, expr: Expr) -> Grid:
         if self.outer and not expr.free:
             return self.outer.grid(expr)
         if expr not in self.done:
             axes = self.axes_of(expr)
-            self.done[expr] = Grid(np.asarray(self.compute(expr, axes), _DTYPES[expr.type]), axes)
+            self.done[expr] = Grid(np.asarray(self.compute(expr, axes), DTYPES[expr.type]), axes)
         return self.done[expr]
 
     def compute(self, expr: Expr, axes: Axes) -> Any:
@@ -124,7 +144,7 @@ class Evaluator:
                 for at in np.ndindex(values.shape):
                     fixed = {**self.given, **dict(zip(axes, at, strict=True)), step: t, filled: result[at]}
                     values[at] = Evaluator(fixed, self).spread(part, ())
-                return values.astype(_DTYPES[part.type])
+                return values.astype(DTYPES[part.type])
 
             return in_full
 

@@ -31,13 +31,15 @@ class Grid(NamedTuple):
         """The values with leading axes `axes`, of length 1 where they do not vary."""
         if axes == self.axes:
             return self.values
+        if not self.axes:
+            return self.values[(None,) * len(axes)]
         order = sorted(range(len(self.axes)), key=lambda position: axes.index(self.axes[position]))
         moved = self.values.transpose(*order, *range(len(order), self.values.ndim))
         return np.asarray(moved[(*(slice(None) if axis in self.axes else None for axis in axes), ...)])
 
 
 def sizes(axes: Axes) -> tuple[int, ...]:
-    return tuple(axis.size for axis in axes)
+    return tuple([axis.attr for axis in axes])
 
 
 def gather(values: Array, positions: Sequence[Array]) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcdsl import expr as ex
+from mcdsl.data import label_text
 from mcdsl.errors import ModelError, Span, did_you_mean
 from mcdsl.expr import Axis, Expr, Tensor
 from mcdsl.graph.chain_values import Arrows, Chain, start_vector, with_labels
@@ -18,7 +19,7 @@ from mcdsl.graph.indexing import position
 from mcdsl.graph.limits import MOST_DEFINED, MOST_STATES, check_size
 from mcdsl.graph.rows import flatten, sizes
 from mcdsl.graph.symbols import Symbol
-from mcdsl.graph.values import Value, label_text, of_data
+from mcdsl.graph.values import Value, of_data
 from mcdsl.syntax import ast
 
 _SETTINGS = ("states", "transition", "initial", "steps", "time", "normalize", "teleport")

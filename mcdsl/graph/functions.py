@@ -10,14 +10,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mcdsl import expr as ex
-from mcdsl.data import check_numeric_labels
+from mcdsl.data import check_numeric_labels, label_text
 from mcdsl.errors import ModelError
 from mcdsl.expr import Axis, Expr, Op, Operand, Tensor
 from mcdsl.graph.guards import fold
 from mcdsl.graph.indexing import look_up
 from mcdsl.graph.limits import MOST_DEFINED, MOST_PRODUCTS, check_size
 from mcdsl.graph.rows import on_own_indices, piecewise
-from mcdsl.graph.values import Value, elementwise, label_text, on_common_words, recode
+from mcdsl.graph.values import Value, elementwise, on_common_words, recode
 
 OPERATORS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "+": operator.add,

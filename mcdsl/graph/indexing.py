@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcdsl import expr as ex
-from mcdsl.data import check_numeric_labels
+from mcdsl.data import check_numeric_labels, label_text
 from mcdsl.errors import ModelError, Span, did_you_mean
 from mcdsl.expr import Axis, Expr, Op, Site, Tensor
 from mcdsl.graph.rows import as_position, on_own_indices
-from mcdsl.graph.values import Value, label_text, recode
+from mcdsl.graph.values import Value, recode
 
 
 class _BadIndex(Site):

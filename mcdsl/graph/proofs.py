@@ -45,6 +45,13 @@ class Proofs:
         lower, upper = self.intervals(expr, ex.in_order(expr.free))
         return float(np.min(lower, initial=np.inf)), float(np.max(upper, initial=-np.inf))
 
+    def is_within(self, expr: Expr, least: float, greatest: float = np.inf) -> bool:
+        def is_so() -> bool:
+            lower, upper = self.bounds(expr)
+            return lower >= least and (greatest == np.inf or upper <= greatest)
+
+        return ex.decided(is_so)
+
     def holds(self, condition: Expr) -> bool:
         """Whether a condition holds almost everywhere: a continuous quantity may touch a strict bound."""
         if condition not in self._proved:
@@ -63,7 +70,7 @@ class Proofs:
                 return self._is_defined(x)
             case Expr(Op.LT, (left, right)) if self._is_smooth(left - right):
                 condition = left <= right
-        return self._is_defined(condition) and self.bounds(condition)[0] == 1
+        return self._is_defined(condition) and self.is_within(condition, 1)
 
     def _is_smooth(self, expr: Expr) -> bool:
         """Whether nothing in it could put positive probability on one value."""
@@ -80,9 +87,8 @@ class Proofs:
         """Whether it is never NaN, which bounds say nothing about."""
         for part in ex.walk(expr, lambda part: not part.is_constant):
             if part.is_constant:
-                if not part.shape and part.type is Type.REAL and np.isnan(self.bounds(part)).any():
-                    return False
-            elif part.op is Op.CALL or part.op in _LEAST_ARGUMENT and not self._is_in_domain(part):
+                continue  # a NaN among the data has infinite bounds
+            if part.op is Op.CALL or part.op in _LEAST_ARGUMENT and not self._is_in_domain(part):
                 return False
         return True
 
@@ -91,8 +97,7 @@ class Proofs:
             return False
         if part.op is Op.POW and self.is_whole(part.args[1]):
             return True
-        lower, upper = self.bounds(part.args[0])
-        return lower >= _LEAST_ARGUMENT[part.op] and (part.op is not Op.NDTRI or upper <= 1)
+        return self.is_within(part.args[0], _LEAST_ARGUMENT[part.op], 1 if part.op is Op.NDTRI else np.inf)
 
     def is_whole(self, expr: Expr) -> bool:
         pending, seen = [expr], set()
@@ -103,7 +108,7 @@ class Proofs:
             seen.add(part)
             if part.is_constant:
                 values = ex.evaluate(part, ex.in_order(part.free))
-                if np.any((values != np.floor(values)) & ~np.isnan(values)):
+                if ((values != np.floor(values)) & ~np.isnan(values)).any():
                     return False
             elif part.op in _KEEP_WHOLE or part.op in (
                 Op.SELECT,

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mcdsl import expr as ex
-from mcdsl.data import Entry
+from mcdsl.data import Entry, label_text
 from mcdsl.errors import Span
 from mcdsl.expr import Axis, Expr, Tensor
 from mcdsl.graph.guards import TRACE, Gap, element_at
 from mcdsl.graph.model import Cells, Layout, Variable
 from mcdsl.graph.rows import as_position, coordinates, flat_position, piecewise, sizes
-from mcdsl.graph.values import Value, label_text
+from mcdsl.graph.values import Value
 
 MISSING, KNOWN = -2, -1  # any other owner of a cell is a number in `Symbol.pieces`
 

@@ -109,10 +109,6 @@ def elementwise(function: Callable[..., Operand], *tensors: Tensor) -> Value:
     return Value.of(function(*bodies), axes)
 
 
-def label_text(label: Any) -> str:
-    return str(label) if isinstance(label, str) else f"{label:.0f}" if float(label).is_integer() else repr(float(label))
-
-
 def recode(text: Value, table: NDArray[Any]) -> Tensor:
     """Each label replaced by its entry in `table`."""
     code = ex.to_int(ex.clamp(text.tensor.body, 0, max(len(table) - 1, 0)))

@@ -35,7 +35,8 @@ def compile_plan(
         if any(part.op is ex.Op.SCAN and part.args[1].size > _LONGEST_SCAN_IN_NUMPY for part in ex.walk(density)):
             with kernel(program, "log_density") as k:
                 k.returns(density)
-    program.compile()
+    with ex.unrecorded():
+        program.compile()
     return program
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcdsl.data import Entry, match_names
+from mcdsl.data import Entry, label_text, match_names
 from mcdsl.data.objects import ObjectEntry
 from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph
 from mcdsl.graph.outline import Outline
-from mcdsl.graph.values import label_text
 
 
 class _Joined(ObjectEntry):

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mcdsl.data import Entry
+from mcdsl.data import Entry, label_text
 from mcdsl.errors import ModelError
 from mcdsl.graph import ModelGraph, Variable, build_graph, literal
 from mcdsl.graph.outline import Outline
-from mcdsl.graph.values import label_text
 from mcdsl.naming import Labels
 from mcdsl.prediction.completion import complete
 from mcdsl.prediction.rebuilding import for_the_prior

@@ -34,7 +34,7 @@ def merge_duplicates(graph: ModelGraph) -> tuple[ModelGraph, list[str]]:
 
 def _merged(factor: Factor) -> Factor | None:
     rows, count = factor.rows, math.prod(sizes(factor.rows))
-    if count < _FEWEST_ROWS:
+    if count < _FEWEST_ROWS or ex.is_sealed(factor.log_density):  # sealed rows are few, and are summed only once
         return None
     # A row's density depends on the row only through these: the largest parts that the data decide, positions too.
     parts = ex.walk(factor.log_density, lambda part: not part.is_constant and not part.free.isdisjoint(rows))

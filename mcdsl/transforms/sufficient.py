@@ -80,11 +80,14 @@ def _reduced(factor: Factor, forms: Forms) -> Iterator[Factor]:
     columns = [
         _Columns(s, ex.evaluate(s.coefficient * root, (*s.over, *rows)).reshape(-1, count)) for s in local + shared
     ]
-    design = np.concatenate([*(each.values for each in columns), ex.evaluate(offset * root, rows).reshape(1, count)])
+    blocks = [*(each.values for each in columns), ex.evaluate(offset * root, rows).reshape(1, count)]
+    design = ex.derived(lambda: np.concatenate(blocks))
     if not np.isfinite(design).all():
         return
-    within, pooled = _triangles(design, local_width, group, len(members))
-    starts = np.cumsum([0, *(len(each.values) for each in columns)]).tolist()
+    if local:
+        within, design = _within_groups(np.asarray(design), local_width, group, len(members))
+    pooled = ex.derived(lambda: _triangle(np.asarray(design), local_width))
+    starts = np.cumsum([0, *(each.values.shape[0] for each in columns)]).tolist()
 
     def squares(table: Floats, used: slice, mapping: Any) -> Factor:
         at, array = ex.indices(table.shape[:-1]), ex.data(table)
@@ -150,8 +153,8 @@ def _groups(local: Sequence[Slope], rows: tuple[Expr, ...]) -> tuple[NDArray[np.
     return group, members
 
 
-def _triangles(design: Floats, local: int, group: NDArray[np.intp], groups: int) -> tuple[Floats, Floats]:
-    """R as (local column, group, column) by modified Gram-Schmidt within groups, and (row, column) for what is left."""
+def _within_groups(design: Floats, local: int, group: NDArray[np.intp], groups: int) -> tuple[Floats, Floats]:
+    """R as (local column, group, column) by modified Gram-Schmidt within groups, and what is left of the design."""
     within = np.zeros((local, groups, len(design)))
     lengths = [np.sqrt(np.bincount(group, column * column, groups)) for column in design[:local]]
     for number in range(local):
@@ -161,12 +164,17 @@ def _triangles(design: Floats, local: int, group: NDArray[np.intp], groups: int)
         for later in range(number, len(design)):
             within[number, :, later] = np.bincount(group, unit * design[later], groups)
             design[later] -= unit * within[number, group, later]
+    return within, design
+
+
+def _triangle(design: Floats, local: int) -> Floats:
+    """R as (row, column), for the columns that all groups share."""
     triangle = np.asarray(np.linalg.qr(design[local:].T, mode="r"))
-    return within, np.concatenate([np.zeros((len(triangle), local)), triangle], axis=1)
+    return np.concatenate([np.zeros((len(triangle), local)), triangle], axis=1)
 
 
 def _with_constants_folded(total: Expr) -> Expr:
     def fold(part: Expr) -> Expr | None:
-        return ex.known(float(ex.evaluate(part))) if part.op is Op.SUM and part.is_constant and not part.free else None
+        return ex.data(ex.evaluate(part))[()] if part.op is Op.SUM and part.is_constant and not part.free else None
 
     return ex.transform(total, fold)

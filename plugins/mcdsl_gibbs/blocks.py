@@ -51,13 +51,10 @@ def _claim(block: GaussianBlock) -> Claim:
     if not block.matrix.is_constant:
         return Claim(block.variables, Kind.CONDITIONAL, reason, step)
     log_mass = expr.add_all(factor.total for factor in block.marginal_factors())
-    return Claim(
-        block.variables,
-        Kind.INDEPENDENT,
-        reason,
-        step,
-        log_mass=LogMass(float(expr.evaluate(log_mass))) if log_mass.is_constant else None,
-    )
+    claim = Claim(block.variables, Kind.INDEPENDENT, reason, step)
+    if not log_mass.is_constant:
+        return claim
+    return expr.stated(lambda: claim._replace(log_mass=LogMass(float(expr.evaluate(log_mass)))))
 
 
 def _claim_in_parts(target: Target, block: GaussianBlock) -> Claim | None:
@@ -92,10 +89,10 @@ def _claim_with_scale(target: Target, block: GaussianBlock, offered: Sequence[Va
     )
     if isinstance(first, Declined):
         return None
-    reason = f"{first.reason} for {scales[0].name}, then {_describe(block)}"
+    variables, then = (scales[0], *block.variables), f" for {scales[0].name}, then {_describe(block)}"
     is_alone = block.matrix.inputs == {scales[0].storage}
     step, kind = InTurn([first.step, GaussianStep(block)]), first.kind if is_alone else Kind.CONDITIONAL
-    return first._replace(variables=(scales[0], *block.variables), kind=kind, reason=reason, step=step)
+    return expr.amended(first, lambda c: c._replace(variables=variables, kind=kind, reason=c.reason + then, step=step))
 
 
 class GaussianStep(Step):

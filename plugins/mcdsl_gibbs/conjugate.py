@@ -215,22 +215,31 @@ def _claim(target: Target, step: ConjugateStep) -> Claim:
     variable, law, change = step.variable, step.law, step.change
     step.factors = target.graph.factors_of([variable])
     name = "truncated " * step.is_truncated + "shifted " * (change.shift is not expr.ZERO) + law.name
-    if step.is_known and variable.size == 1:
-        parameters = [expr.evaluate(value, variable.indices).item() for value in law.arguments.values()]
-        name += f"({', '.join(f'{parameter:.10g}' for parameter in parameters)})"
-    if change.power != 1:
-        name += " in its square" if change.power == 2 else f" in its power {change.power:g}"
+    power = "" if change.power == 1 else " in its square" if change.power == 2 else f" in its power {change.power:g}"
     if not step.is_known:
-        return Claim((variable,), Kind.CONDITIONAL, f"conjugate: {name}", step)
-    # Bayes' rule at any one point: evidence = joint density / posterior density.
+        return Claim((variable,), Kind.CONDITIONAL, f"conjugate: {name}{power}", step)
+    log_evidence, centre, arguments = _log_evidence(step), _centre(step), list(law.arguments.values())
+
+    def with_figures() -> Claim:
+        shown, log_mass = "", None
+        if variable.size == 1:
+            shown = f"({', '.join(f'{expr.evaluate(each, variable.indices).item():.10g}' for each in arguments)})"
+        if log_evidence is not None:
+            there = {variable.storage: expr.evaluate(centre, variable.indices)}
+            log_mass = LogMass(float(expr.evaluate(log_evidence, (), there)))
+        return Claim((variable,), Kind.INDEPENDENT, f"conjugate: {name}{shown}{power}", step, log_mass=log_mass)
+
+    return expr.stated(with_figures)
+
+
+def _log_evidence(step: ConjugateStep) -> Expr | None:
+    """Bayes' rule at any one point: evidence = joint density / posterior density."""
+    variable, change, x = step.variable, step.change, step.variable.element
     joint = expr.without_checks(expr.add_all(factor.total for factor in step.factors))
-    log_mass = None
-    if joint.inputs == {variable.storage}:
-        x = variable.element
-        log_posterior = step.restricted(step.conditional).log_density(change.forward(x)) + change.log_slope(x)
-        centre = {variable.storage: expr.evaluate(_centre(step), variable.indices)}
-        log_mass = LogMass(float(expr.evaluate(joint - expr.total(variable.indices, log_posterior), (), centre)))
-    return Claim((variable,), Kind.INDEPENDENT, f"conjugate: {name}", step, log_mass=log_mass)
+    if joint.inputs != {variable.storage}:
+        return None
+    log_posterior = step.restricted(step.conditional).log_density(change.forward(x)) + change.log_slope(x)
+    return joint - expr.total(variable.indices, log_posterior)
 
 
 def _centre(step: ConjugateStep) -> Expr:

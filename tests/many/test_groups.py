@@ -1,0 +1,224 @@
+"""`--by` and `run_by`, against closed forms and separate runs."""
+
+import csv
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas
+import pytest
+from scipy import special
+
+import mcdsl
+from mcdsl import ModelError
+from mcdsl.cli import main
+from mcdsl.many import reuse, spreading
+from mcdsl.native import jit
+
+BINOMIAL = "p ~ Beta(2, 3)\ny ~ Binomial(n, p)"
+TABLE = "shop,n,y\nb,10,3\n007,20,4\nb,12,5\n\n=1+1,9,9\n007,7,0\n"
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    monkeypatch.setattr(spreading, "cores", lambda: 1)
+
+
+@pytest.fixture
+def full_runs(monkeypatch):
+    seeds, original = [], reuse.Refitter.in_full
+    monkeypatch.setattr(
+        reuse.Refitter, "in_full", lambda own, data, seed: seeds.append(seed) or original(own, data, seed)
+    )
+    return seeds
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*options, model=BINOMIAL, table=TABLE, by="shop"):
+        (tmp_path / "m.mc").write_text(model)
+        (tmp_path / "d.csv").write_text(table)
+        return main(["run", "m.mc", "--data", "d.csv", "--by", by, *options]), *capsys.readouterr()
+
+    return run
+
+
+def table_of(sizes):
+    random, rows = np.random.default_rng(0), sum(sizes)
+    n, x = random.integers(5, 30, rows), random.normal(size=rows)
+    columns = {"n": n, "k": random.binomial(n, 0.3), "x": x, "z": x + random.normal(size=rows), "e": np.exp(x)}
+    columns |= {"b": random.integers(0, 2, rows), "c": random.integers(1, 4, rows)}
+    return columns | {"g": random.permutation(np.repeat([f"g{n}" for n in range(len(sizes))], sizes))}
+
+
+def rows_of(table, label):
+    return {name: column[table["g"] == label] for name, column in table.items()}
+
+
+def by(text, table, **options):
+    return mcdsl.run_by(mcdsl.Model.from_string(text), table, **{"by": "g", "seed": 1} | options)
+
+
+def test_groups_match_the_closed_form_and_share_their_code(full_runs):
+    table = table_of(list(range(9, 19)) * 6)
+    jit._object_code.cache_clear()
+    groups = by("p ~ Beta(2, 3)\nk ~ Binomial(n, p)", table)
+    assert groups.converged and len(groups) == 60 and not full_runs
+    assert jit._object_code.cache_info().misses == 1
+    errors = []
+    for label, fit in groups.items():
+        n, k = (rows_of(table, label)[name] for name in "nk")
+        a, b = 2 + k.sum(), 3 + (n - k).sum()
+        evidence = np.log(special.comb(n, k)).sum() + special.betaln(a, b) - special.betaln(2, 3)
+        assert fit.to_dict()["log_evidence"] == pytest.approx(evidence)
+        assert fit.to_dict()["plan"][0]["reason"] == f"conjugate: Beta({a}, {b})"
+        errors.append((fit.summary()["p"]["mean"] - a / (a + b)) / fit.summary()["p"]["mcse"])
+    assert np.abs(errors).max() < 4.5 and 0.6 < np.std(errors) < 1.4
+
+
+@pytest.mark.parametrize(
+    ("text", "is_reused"),
+    [
+        ("mu ~ Normal(0, 10)\nz ~ Normal(mu, e)", True),
+        ("rate ~ Gamma(2, 1)\nk ~ Poisson(rate * e)\nnext ~ Poisson(rate)\nabove = rate > mean(k)", True),
+        ("a ~ Normal(0, 5)\nd ~ Normal(0, 5)\nz ~ Normal(a + d * x, 1)", True),
+        ("t ~ Gamma(2, 1)\nmu ~ Normal(0, precision = t / 10)\nz ~ Normal(mu, precision = t)", True),
+        ("m = mean(x)\nmu ~ Normal(m, 1)\nz ~ Normal(mu, 1)", False),
+        ("w ~ Dirichlet([1, 1, 1])\nc ~ Categorical(w)", False),
+        ("a ~ Normal(0, 2)\nb ~ Bernoulli(inv_logit(a * x))", False),
+    ],
+)
+def test_each_group_is_a_separate_run_with_its_seed(text, is_reused, full_runs):
+    table = table_of([12, 12, 12])
+    groups = by(text, table, keep_draws=True)
+    assert len(full_runs) == (0 if is_reused else 3)
+    for label, fit in groups.items():
+        alone = mcdsl.Model.from_string(text).run(rows_of(table, label), seed=fit.seed)
+        expected, found = alone.to_dict(), fit.to_dict()
+        assert found.keys() == expected.keys() | {"rows", "error"}
+        for key in expected.keys() - {"timing", "summary", "log_evidence"}:
+            assert found[key] == expected[key]
+        assert found["log_evidence"] == pytest.approx(expected["log_evidence"], rel=1e-12)
+        assert list(fit.draws()) == list(expected["summary"])
+        for name, draws in fit.draws().items():
+            np.testing.assert_allclose(draws, alone[name], rtol=1e-12, atol=1e-14)
+            assert found["summary"][name] == pytest.approx(expected["summary"][name], rel=1e-9)
+
+
+def test_draws_depend_only_on_seed_label_and_rows():
+    text, table = "mu ~ Normal(0, 10)\nz ~ Normal(mu, 2)", table_of([9] * 6)
+    with ThreadPoolExecutor(2) as pool:
+        together = by(text, table, keep_draws=True, executor=pool)
+    for label, fit in together.items():
+        alone = by(text, rows_of(table, label), keep_draws=True)[label]
+        assert np.array_equal(alone.draws()["mu"], fit.draws()["mu"]) and alone.summary() == fit.summary()
+    assert len({fit.seed for fit in [*together.values(), *by(text, table, seed=2).values()]}) == 12
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"), [("11", "above 10"), ("2.5", "whole"), ("-1", "below 0"), ("x", "not a number")]
+)
+def test_a_bad_group_among_good_ones_of_its_size_fails_alone(command, cell, words):
+    status, out, err = command("--json", table=f"shop,n,y\na,10,3\n\nb,10,{cell}\nc,10,4\n")
+    found = json.loads(out)
+    assert status == 2 and found["failed"] == ["b"] and not found["converged"]
+    assert found["groups"]["a"]["converged"] and found["groups"]["c"]["converged"]
+    assert "failed: group 'b'" in err and "row 4" in err and words in found["groups"]["b"]["error"]
+
+
+def test_labels_and_the_file_of_draws(command):
+    status, out, _ = command("--json", "--out", "o.csv", table=TABLE + "b,5,NA\n")
+    groups = json.loads(out)["groups"]
+    assert status == 0 and list(groups) == ["b", "007", "=1+1"]
+    with open("o.csv", newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["group", "chain", "draw", "p", "y[3]"] and len(rows) == 12_000
+    assert rows[7999][:3] + rows[7999][4:] == ["007", "4", "1000", "NaN"] and rows[-1][0] == "'=1+1"
+    assert np.mean([float(row[3]) for row in rows[4000:8000]]) == pytest.approx(groups["007"]["summary"]["p"]["mean"])
+
+
+def test_parquet_holds_the_same_draws(tmp_path):
+    groups = by("p ~ Beta(2, 3)\nk ~ Binomial(n, p)", pandas.DataFrame(table_of([3, 4])), keep_draws=True)
+    groups.write(tmp_path / "o.parquet")
+    frame = pandas.read_parquet(tmp_path / "o.parquet")
+    assert np.array_equal(frame[frame["group"] == "g1"]["p"], groups["g1"].draws()["p"].ravel())
+    assert groups.to_frame().loc[("g1", "p"), "mean"] == groups["g1"].summary()["p"]["mean"]
+
+
+def test_the_table_marks_groups_that_do_not_converge(command):
+    status, out, err = command("--draws", "20", table=TABLE.replace("b,", "b\x1b[2J,"))
+    assert status == 3 and "3 groups: 3 DID NOT CONVERGE." in out and "\x1b" not in out + err
+    assert any(line.startswith("007 ") and line.endswith("!") for line in out.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "words"),
+    [
+        ((), {"by": "shp"}, "did you mean 'shop'"),
+        ((), {"table": TABLE + ",3,1\n"}, "row 8, column 'shop': the label is missing"),
+        ((), {"table": "shop,n,y\n1,3,1\n01,3,1\n"}, "same number"),
+        ((), {"model": "p ~ Beta(a, 1)\ny ~ Binomial(n, p)"}, "unknown name 'a'"),
+        (("--plot", "p.png"), {}, "--plot is for one fit"),
+        (("--report", "r.html"), {}, "--report is for one fit"),
+        (("--predict", "d.csv"), {}, "--predict is for one fit"),
+        (("--save-warmup",), {}, "--save-warmup is for one fit"),
+        (("--out", "o.nc"), {}, "use .csv or .parquet"),
+        (("--out", "d.csv"), {}, "also an input"),
+        (("--chains", "0"), {}, "chains must be"),
+    ],
+)
+def test_refusals(command, options, changes, words):
+    status, out, err = command(*options, **changes)
+    assert status == 2 and not out and words in err and "failed:" not in err
+
+
+def test_what_is_split_and_what_is_shared():
+    text = "mu ~ Normal(sum(w) + sum(v), 1)\ny ~ Normal(mu + X[:, 1], 1)"
+    table = {"g": [1, 2, 1], "y": [0.0, 5, 1], "X": [[0, 9], [1, 9], [0, 9]], "w": [1, 2]}
+    groups = by(text, [table, {"v": [1, 1, 1]}])
+    assert (groups.split, groups.shared, list(groups)) == (["y", "X"], ["w", "v"], ["1", "2"])
+    assert "'v' is as long as 'g'" in groups.notes[0]
+    assert groups["2"].to_dict()["plan"][0]["reason"].startswith("conjugate: Normal(5, ")
+    with pytest.raises(ModelError, match="more than one axis"):
+        by(text, table | {"X": np.eye(3), "v": 1})
+
+
+def test_ctrl_c_reports_finished_groups_and_a_checkpoint_resumes(command, tmp_path, monkeypatch):
+    options, calls, original = ("--json", "--out", "o.csv"), [], reuse.Refitter.quickly
+
+    def interrupted(*arguments):
+        if calls:
+            raise KeyboardInterrupt
+        calls.append(1)
+        return original(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reuse.Refitter, "quickly", interrupted)
+        status, out, _ = command(*options, "--checkpoint", "c")
+    first = json.loads(out)
+    assert (
+        status == 130
+        and first["interrupted"]
+        and (list(first["groups"]), first["unfinished"]) == (["=1+1"], ["b", "007"])
+    )
+    command(*options, "--seed", str(first["seed"]))
+    unbroken, checkpoint = (tmp_path / "o.csv").read_bytes(), tmp_path / "c"
+    for cut in (0, 1, 20_000, 32_500):  # as a kill in the middle of a record would
+        checkpoint.write_bytes(checkpoint.read_bytes()[: -cut or None])
+        status, _, err = command(*options, "--checkpoint", "c")
+        assert status == 0 and "from the checkpoint" in err and (tmp_path / "o.csv").read_bytes() == unbroken
+
+    whole = checkpoint.read_bytes()
+    for more, changes, words in [
+        (("--seed", "1"), {}, "its seed"),
+        (("--thin", "2"), {}, "its options"),
+        ((), {"table": TABLE.replace("10,3", "10,4")}, "its data"),
+        ((), {"model": BINOMIAL.replace("2", "4")}, "its model"),
+    ]:
+        status, _, err = command(*options, "--checkpoint", "c", *more, **changes)
+        assert status == 2 and words in err and checkpoint.read_bytes() == whole
+    checkpoint.write_bytes(damaged := whole[:9000] + bytes([whole[9000] ^ 1]) + whole[9001:])
+    status, _, err = command(*options, "--checkpoint", "c")
+    assert status == 2 and "damaged" in err and checkpoint.read_bytes() == damaged
