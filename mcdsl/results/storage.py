@@ -102,6 +102,10 @@ def is_on_disk(array: NDArray[Any]) -> bool:
     return _mapping_of(array) is not None
 
 
+def rows_in_a_piece(row_bytes: int) -> int:
+    return max(1, PIECE_BYTES // max(row_bytes, 1))
+
+
 def pieces(draws: NDArray[Any]) -> Iterator[tuple[slice, slice]]:
     """Indices that cut (chain, draw, ...) into runs of draws, in order. Each is released once it has been used.
 
@@ -111,7 +115,7 @@ def pieces(draws: NDArray[Any]) -> Iterator[tuple[slice, slice]]:
     if not draws.size or mapping is None and draws.nbytes <= PIECE_BYTES:
         yield slice(0, chains), slice(0, length)
         return
-    step = max(1, PIECE_BYTES // max(draws.strides[1], draws[0, :1].nbytes))
+    step = rows_in_a_piece(max(draws.strides[1], draws[0, :1].nbytes))
     for chain in range(chains):
         for start in range(0, length, step):
             yield (at := (slice(chain, chain + 1), slice(start, min(start + step, length))))
