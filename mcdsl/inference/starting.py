@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,11 @@ _BEARABLE = 10.0  # minus the log density of a row
 _WIDEST_LOG_SPREAD, _WIDEST_SPREAD, _WIDEST_COUNTS = 16.0, 70.0, 1e6
 
 
+def has_native_density(machine: Machine) -> bool:
+    """It has where NumPy would be slow."""
+    return "log_density" in machine.program.module.functions
+
+
 def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Values) -> None:
     """Start from a draw of the prior, except where that is so vague that its draws are absurd."""
     draws: list[Values] = []
@@ -32,22 +37,29 @@ def start_chain(graph: ModelGraph, machine: Machine, chosen: Values, probe: Valu
     machine.failures()  # these draws are no part of the posterior
     proposed = {variable.storage: _tamed(variable, draws) for variable in graph.variables}
 
-    def is_valid(state: Values) -> bool:
+    def height_at(state: Values) -> float:
+        if not has_native_density(machine):
+            return float(ex.evaluate(ex.without_checks(graph.log_density), (), state))
         for storage, values in state.items():
             machine[storage][...] = values
-        return "log_density" in machine.program.module.functions and math.isfinite(machine.call("log_density"))
+        return float(machine.call("log_density"))
+
+    def is_valid(state: Values) -> bool:
+        return has_native_density(machine) and math.isfinite(height_at(state))
 
     try:
         state = find_valid_state(graph, machine.random, proposed | chosen, chosen, is_valid)
     except ModelError:  # the probe shows that there are valid states, though they may be hard to find
         state = find_valid_state(graph, machine.random, probe | chosen, chosen)
     vague = {v: np.isnan(proposed[v.storage]) for v in graph.variables if v.storage not in chosen}
-    state = _made_bearable(graph, state, {v: mask for v, mask in vague.items() if mask.any()})
+    state = _made_bearable(graph, state, {v: mask for v, mask in vague.items() if mask.any()}, height_at)
     for variable in graph.variables:
         machine[variable.storage][...] = state[variable.storage]
 
 
-def _made_bearable(graph: ModelGraph, state: Values, vague: Mapping[Variable, NDArray[np.bool_]]) -> Values:
+def _made_bearable(
+    graph: ModelGraph, state: Values, vague: Mapping[Variable, NDArray[np.bool_]], height_at: Callable[[Values], float]
+) -> Values:
     """Rescale the elements that `vague` marks, for as long as that takes away most of an enormous misfit.
 
     Under an exponential, a coefficient of 1 on a dose of 100 is a start from which no sampler recovers. From a
@@ -56,14 +68,13 @@ def _made_bearable(graph: ModelGraph, state: Values, vague: Mapping[Variable, ND
     free, positive = ({v: mask for v, mask in vague.items() if _ranges_from(v, end)} for end in (-math.inf, 0))
     if not (free or positive):
         return state
-    density = ex.without_checks(graph.log_density)
-    height = float(ex.evaluate(density, (), state))
+    height = height_at(state)
     bearable = _BEARABLE * max(math.prod(row.size for row in factor.rows) + 20 for factor in graph.factors)
     moves = [(free, 0.5, 6.0), *(({v: mask}, scale, 2.0) for v, mask in positive.items() for scale in (0.1, 10.0))]
     for masks, scale, gain in moves:
         while masks and height < -bearable:
             moved = state | {v.storage: state[v.storage] * np.where(mask, scale, 1) for v, mask in masks.items()}
-            higher = float(ex.evaluate(density, (), moved))
+            higher = height_at(moved)
             if not (math.isfinite(higher) and height < -gain * abs(higher)):
                 break
             state, height = moved, higher
