@@ -30,7 +30,7 @@ def using_executor() -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {error}".strip(": \n").partition("\n")[0]
-        hint = "every worker, and a Dask scheduler, needs this version of mcdsl, and enough memory"
+        hint = "check that they and any scheduler are running, with this version of mcdsl and enough memory"
         raise WorkerError(f"the workers could not finish: {cause}", hint=hint) from error
 
 

@@ -8,6 +8,7 @@ import os
 import pickle
 import tempfile
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -113,5 +114,6 @@ def _versions() -> dict[str, str]:
 
 
 def _offers() -> set[str]:
+    kinds: dict[str, Iterable[str]]
     kinds = {"sampler": installed().registry.samplers, "distribution": DISTRIBUTIONS, "function": FUNCTIONS}
     return {f"{kind} '{name}'" for kind, names in kinds.items() for name in names}

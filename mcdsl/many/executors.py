@@ -6,6 +6,7 @@ import functools
 import gc
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -47,9 +48,23 @@ def local_workers(count: int) -> Iterator[Executor]:
     with lifeline, held:
         pool = loky.ProcessPoolExecutor(count, initializer=_become_worker, initargs=(lifeline,))
         try:
+            _start(pool)
             yield pool
         finally:
             pool.shutdown(kill_workers=True)
+
+
+def _start(pool: Executor) -> None:
+    """Workers inherit a blocked Ctrl-C, which would else print a traceback from each one that is still importing."""
+    if sys.platform != "win32":
+        from multiprocessing import resource_tracker
+
+        resource_tracker.ensure_running()  # loky would start it with the first worker, and that unblocks the signal
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _become_worker(lifeline: Connection) -> None:

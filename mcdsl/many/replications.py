@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,8 +63,13 @@ class Study:
         entries = match_names(model._entries(data), prior.supplied.keys() - settings.keys())
         given = {name: entry.values() for name, entry in entries.items()}
         for name, value in settings.items():
-            if name not in constants:
+            if name not in constants and name not in outline.observations:
                 given[name] = literal(value, f"--set {name}") if isinstance(value, str) else np.asarray(value)
+        if replaced := sorted(settings.keys() & outline.observations.keys()):
+            unset = model._graph(given, constants, (), (), prior=True)
+            if [v.layout.shape for v in unset.variables] != [v.layout.shape for v in prior.variables]:
+                message = f"calibration takes the shape of '{replaced[0]}' from its `observe`, and --set gives another"
+                raise ModelError(message, hint="remove the `observe`")
         missing: dict[str, Cells] = {}
         if outline.observations or any(outline.is_random(name) and _has_values(own) for name, own in given.items()):
             for variable in model._graph(data, settings, (), (), prior=False).variables:
@@ -86,6 +92,10 @@ class Study:
             return Replication(seed, _ranks(result, simulation, outputs), result.problems, notes)
         except ModelError as error:
             return Replication(seed, [], [f"{error.span}: {error.message}" if error.span else error.message], [])
+        except Exception as error:  # extreme data may find a bug, which must not cost the other replications
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}, line {frame.lineno}"
+            return Replication(seed, [], [f"{error!r} at {place}. This is a bug in mcdsl; please report it"], [])
 
     def _fit(self, simulation: Simulation) -> Result:
         """A prior that reads a summary of the outcome keeps that of the real data, as it did in the simulation."""
@@ -109,7 +119,7 @@ def _refuse_unless_generative(graph: ModelGraph, outline: Outline) -> None:
         raise ModelError("this model has no random variable to calibrate")
     for variable in graph.variables:
         for prior in variable.priors:
-            if not prior.is_generative:
+            if not prior.distribution.drawable:
                 cause = "is improper" if has_flat_prior(variable) else "cannot be drawn from"
                 message = f"calibration simulates from the prior, and that of '{variable.layout.name}' {cause}"
                 raise ModelError(message, prior.span, "give it a proper, named distribution, such as a wide Normal")

@@ -11,12 +11,8 @@ from mcdsl.results.quantity import Floats
 FALSE_ALARMS = 0.01
 
 _FAULTS = (
-    "the posterior is too high",
-    "the posterior is too low",
-    "the posterior is too wide",
-    "the posterior is too narrow",
-    "the ranks are not uniform",
-    "the ranks are not uniform",
+    *(f"the posterior is too {how}" for how in ("high", "low", "wide", "narrow")),
+    *["the ranks are not uniform"] * 2,
 )
 
 
@@ -52,10 +48,12 @@ def examine(names: list[str], ranks: Floats, quantities: int) -> list[Finding]:
             special.smirnov(count, 1 / count - excess.min(axis=0)),
         ]
     )
-    tails = np.nan_to_num(tails, nan=1.0)  # one replication has no variance
-    adjusted = np.minimum(tails.min(axis=0) * len(_FAULTS) * quantities, 1.0)
-    spread = np.sqrt(squares / max(count - 1, 1))
+    # One replication has no variance.
+    adjusted = np.minimum(np.nan_to_num(tails, nan=1.0) * len(_FAULTS) * quantities, 1.0)
+    least, spread = adjusted.min(axis=0), np.sqrt(squares / max(count - 1, 1))
+    # The first four tests say what is wrong, so they name the fault if they can.
+    blamed = np.where(adjusted[:4].min(axis=0) < FALSE_ALARMS, adjusted[:4].argmin(axis=0), -1)
     return [
-        Finding(name, ranks[:, i], p, _FAULTS[tails[:, i].argmin()] if p < FALSE_ALARMS else None, shift[i], spread[i])
-        for i, (name, p) in enumerate(zip(names, adjusted.tolist(), strict=True))
+        Finding(name, ranks[:, i], p, _FAULTS[blamed[i]] if p < FALSE_ALARMS else None, shift[i], spread[i])
+        for i, (name, p) in enumerate(zip(names, least.tolist(), strict=True))
     ]

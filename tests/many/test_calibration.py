@@ -1,0 +1,154 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from mcdsl import Model, ModelError
+from mcdsl.cli import main
+from mcdsl.many.calibration import Calibration, calibrate
+from mcdsl.many.replications import Replication, Study, fractional_ranks
+from mcdsl.many.uniformity import FALSE_ALARMS, examine
+
+NORMAL = "mu ~ Normal(0, 1)\ny[1:8] ~ Normal(mu, 1)\n"
+
+# Independent draws, so that every diagnostic of convergence is content.
+WRONG_SAMPLER = """
+from mcdsl.plugin import PythonSampler, Transition, hookimpl
+
+class Prior(Transition):
+    name, description, warmup = "prior", "Ignores the data", 0
+
+    def step(self, x):
+        return self.block.random.standard_normal(1)
+
+@hookimpl
+def mcdsl_samplers():
+    return [PythonSampler(Prior)]
+"""
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    monkeypatch.setattr("mcdsl.many.spreading.cores", lambda: 1)
+
+
+def study(text, data=None, **settings):
+    return Study.of(Model.from_string(text), data, settings, {"keep": [], "only": []})
+
+
+def test_a_right_model_passes_and_is_plotted(tmp_path, capsys):
+    (model := tmp_path / "m.mc").write_text("p ~ Beta(2, 2)\nh ~ Binomial(9, p)\nobserve h = 3\nis_high = p > 0.5")
+    plot = tmp_path / "ranks.png"
+    assert main(["calibrate", str(model), "--replications", "30", "--seed", "1", "--json", "--plot", str(plot)]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["passed"] and not (report["failed"] or report["unconverged"])
+    assert {name: len(each["ranks"]) for name, each in report["quantities"].items()} == dict.fromkeys(
+        ["p", "is_high", "log likelihood"], 30
+    )
+    assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_sampler_that_ignores_the_data_is_caught_by_the_likelihood_alone(tmp_path, capsys, forget_plugins):
+    (model := tmp_path / "m.mc").write_text(NORMAL)
+    (plugin := tmp_path / "wrong.py").write_text(WRONG_SAMPLER)
+    options = ["--plugin", str(plugin), "--sampler", "prior", "--chains", "2", "--replications", "25", "--seed", "1"]
+    assert main(["calibrate", str(model), *options, "--json"]) == 3
+    report = json.loads(capsys.readouterr().out)
+    assert report["problems"] == ["the ranks are not uniform for log likelihood"]
+    assert report["quantities"]["log likelihood"]["fault"] == "the posterior is too low"
+
+
+def test_a_rank_is_the_exact_posterior_probability_below_the_truth():
+    for seed in range(3):
+        simulation = Model.from_string(NORMAL).simulate(seed=seed)
+        exact = stats.norm.cdf(simulation.truth["mu"], simulation.data["y"].sum() / 9, 1 / 3)
+        assert study(NORMAL)(seed).ranks[0].draws.item() == pytest.approx(exact, abs=4 * 0.5 / 1000**0.5)
+
+
+def test_ranks_are_uniform_with_few_draws_and_many_ties():
+    random = np.random.default_rng(1)
+    values = random.choice([0.0, 1.0, np.nan], (4, 20_000), p=[0.7, 0.2, 0.1])
+    assert stats.kstest(fractional_ranks(values[0], values[1:], random).ravel(), "uniform").pvalue > 1e-4
+
+
+def test_false_alarms_are_bounded_over_all_quantities():
+    trials, quantities = 2000, 5
+    findings = examine(
+        [""] * trials * quantities, np.random.default_rng(1).random((20, trials * quantities)), quantities
+    )
+    alarms = np.reshape([bool(each.fault) for each in findings], (trials, quantities)).any(axis=1).sum()
+    assert 0 < alarms <= stats.binom.isf(1e-4, trials, FALSE_ALARMS)
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "fault"), [(0.5, 1, "too low"), (-0.5, 1, "too high"), (0, 1.5, "narrow"), (0, 0.6, "wide")]
+)
+def test_the_fault_is_named(shift, scale, fault):
+    ranks = stats.norm.cdf(np.random.default_rng(1).normal(shift, scale, (200, 1)))
+    assert examine(["x"], ranks, 1)[0].fault.endswith(fault)
+
+
+def names(replication):
+    assert replication.ranks, replication.problems
+    return [name for quantity in replication.ranks for name in quantity.names()]
+
+
+def test_missing_cells_stay_missing():
+    assert names(study(NORMAL, {"y": [1, None, 0, 0, 0, 0, 0, 0]})(1)) == ["mu", "y[2]", "log likelihood"]
+
+
+def test_setting_a_random_variable_observes_it():
+    assert names(study("p ~ Beta(1, 1)\nh ~ Binomial(9, p)\nobserve h = 3", h="4")(1)) == ["p", "log likelihood"]
+
+
+def test_a_prior_keeps_its_summary_of_the_real_data():
+    own = study("mu ~ Normal(centre, 1)\ncentre = mean(y)\ny ~ Normal(mu, 1)", {"y": [99.0, 101.0]})
+    simulation = Model.from_string(own.source.text).simulate(own.data, seed=1)
+    summary = own._fit(simulation).to_dict()["summary"]["mu"]
+    assert summary["mean"] == pytest.approx((100 + simulation.data["y"].sum()) / 3, abs=4 * summary["mcse"])
+
+
+def test_failed_and_unconverged_replications_are_counted():
+    invalid = Model.from_string("s ~ Normal(0.5, 1)\nm ~ Normal(0, 1)\ny ~ Normal(m, s)")
+    calibration = calibrate(invalid, replications=20, seed=1, draws=20, warmup=20, sampler="slice")
+    assert calibration.failed and len(calibration.failed) + len(calibration.unconverged) == 20
+    assert all(len(each.ranks) == len(calibration.unconverged) for each in calibration.findings)
+    assert not calibration.passed and "20 of 20 replications failed or did not converge" in str(calibration)
+
+
+def test_a_failure_is_reported_with_its_seed():
+    calibration = Calibration([study(NORMAL)(1), Replication(7, [], ["why"], [])], seed=1)
+    assert calibration.warnings == ["the replication with seed 7 failed: why"]
+
+
+def test_a_crash_costs_only_its_replication(monkeypatch):
+    monkeypatch.setattr(Study, "_fit", lambda *_: 1 / 0)
+    assert "ZeroDivisionError" in study(NORMAL)(1).problems[0]
+
+
+def test_ctrl_c_keeps_the_replications_so_far():
+    def press(phase, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with ThreadPoolExecutor(1) as executor:
+        calibration = calibrate(Model.from_string(NORMAL), seed=1, progress=press, executor=executor)
+    assert calibration.interrupted and not calibration.passed and len(calibration.replications) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("mu ~ Flat()\ny ~ Normal(mu, 1)", {}, "that of 'mu' is improper"),
+        ("mu ~ Normal(0, 1)\nfactor -mu^2", {}, "`factor` cannot be calibrated"),
+        ("mu ~ Normal(0, 1)", {}, "nothing to calibrate"),
+        ("m ~ Normal(0, 1)\ny ~ Normal(m, 1)\nobserve y = [1, 2]", {"set": {"y": [1, 2, 3]}}, "--set gives another"),
+        (NORMAL, {"sampler": "nutz"}, "nutz"),
+        (NORMAL, {"replications": 5}, "from 20 to"),
+    ],
+)
+def test_refusals(text, options, message):
+    with pytest.raises(ModelError, match=message):
+        calibrate(Model.from_string(text), **options)

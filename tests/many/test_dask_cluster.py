@@ -1,0 +1,92 @@
+"""A real Dask cluster of two worker processes, on the loopback interface."""
+
+import contextlib
+import json
+import socket
+import sys
+
+import numpy as np
+import pytest
+
+import mcdsl
+from mcdsl import Model, ModelError
+from mcdsl.cli import main
+from mcdsl.many import calibrate, scheduler
+
+distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
+
+LOGISTIC = "b[1:2] ~ Normal(0, 2)\ny ~ Bernoulli(inv_logit(b[1] + b[2] * x))"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def one_process(monkeypatch):
+    monkeypatch.setattr("mcdsl.many.spreading.cores", lambda: 1)
+
+
+class Killer:
+    """A progress callback that kills one of the cluster's workers while it has work."""
+
+    def __init__(self, cluster):
+        self.cluster, self.has_killed = cluster, False
+
+    def __call__(self, phase, done, total):
+        busy = [each.name for each in list(self.cluster.scheduler.workers.values()) if each.processing]
+        if done and busy and not self.has_killed:
+            psutil.Process(self.cluster.workers[busy[0]].pid).kill()
+            self.has_killed = True
+
+
+def table(rows):
+    random = np.random.default_rng(1)
+    return {"x": random.normal(size=rows), "y": random.integers(2, size=rows), "shop": np.arange(rows) % 12}
+
+
+def without_times(groups):
+    return {label: {**group.to_dict(), "timing": None} for label, group in groups.items()}
+
+
+def test_groups_are_those_of_one_process_although_a_worker_is_killed(cluster):
+    model, options, killer = Model.from_string(LOGISTIC), {"by": "shop", "seed": 1, "keep_draws": True}, Killer(cluster)
+    with scheduler(cluster.scheduler_address) as executor:
+        there = mcdsl.run_by(model, table(300), executor=executor, progress=killer, **options)
+    here = mcdsl.run_by(model, table(300), **options)
+    assert killer.has_killed and len(there) == 12 and there.converged
+    assert without_times(there) == without_times(here)
+    assert all(np.array_equal(there[label].draws()["b[2]"], here[label].draws()["b[2]"]) for label in here)
+
+
+def test_replications_are_those_of_one_process_although_a_worker_is_killed(cluster, tmp_path, capsys, monkeypatch):
+    (path := tmp_path / "m.mc").write_text("mu ~ Normal(0, 1)\ny[1:5] ~ Normal(mu, 1)")
+    killer = Killer(cluster)
+    monkeypatch.setattr("mcdsl.cli.calibrating.progress_bar", lambda: contextlib.nullcontext(killer))
+    options = ["--replications", "20", "--seed", "1", "--json", "--scheduler", cluster.scheduler_address]
+    assert main(["calibrate", str(path), *options]) == 0 and killer.has_killed
+    assert json.loads(capsys.readouterr().out) == calibrate(path, replications=20, seed=1).to_dict()
+
+
+def test_a_scheduler_that_does_not_answer():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(ModelError, match="no Dask scheduler answered"), scheduler(address, timeout=0.2):
+            pass
+
+
+@pytest.mark.parametrize("address", ["", "nonsense://127.0.0.1:1"])
+def test_a_bad_address(address):
+    with pytest.raises(ModelError, match="dask scheduler"), scheduler(address):
+        pass
+
+
+def test_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ModelError, match=r"mcdsl\[dask\]"), scheduler(""):
+        pass
