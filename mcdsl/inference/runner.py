@@ -32,7 +32,9 @@ FEWEST_DRAWS = 1000
 _MOST_UNREPORTED_DRAWS = 4096  # a chain; they are thinned to this
 _COMFORTABLE_DRAWS, _COMFORTABLE_BYTES = 64_000, 1 << 29  # past either, a run that must go on thins instead of growing
 _SCOUTS, _SCOUTING_ITERATIONS = 32, (60, 1000)
-_DIAGNOSIS_SECONDS, _LONGEST_OVERRUN = 1e-7, 0.3  # roughly, for each value drawn; and past the deadline
+_DIAGNOSIS_SECONDS, _LONGEST_OVERRUN = 2e-7, 0.3  # roughly, for each value drawn; and past the deadline
+_BRIEF = {"rescue", "compare", "begin_pilot", "make_room", "lengthen", "restart"}  # not worth a copy of the state
+_ONLY_LOOKING = {"judge", "seek_modes"}  # they change no chain, except ahead of a restart
 _ROUND: list[Phase] = [("begin_pilot",), ("make_room",), ("sample",), ("judge",)]
 
 
@@ -59,7 +61,8 @@ class Run(Preparation):
     def _work_through_agenda(self) -> None:
         state, watch, keeper = self.state, self.watch, self.chains.keeper
         if keeper and state.agenda and state.has_started:
-            self._offer_state()
+            self._offer_state(have_moved=True)
+        have_moved = is_behind = False
         while state.agenda and not watch.is_over:
             started, (name, *arguments) = time.perf_counter(), state.agenda.pop(0)
             state.agenda[:0] = getattr(self, f"_{name}")(*arguments) or ()
@@ -67,11 +70,16 @@ class Run(Preparation):
                 state.sampling_s += time.perf_counter() - started
             elif name != "judge":
                 state.warmup_s += time.perf_counter() - started
+            have_moved |= name not in _ONLY_LOOKING
+            is_behind = bool(state.agenda) and state.agenda[0][0] in _BRIEF and not watch.has_cut
             if watch.has_cut:
                 state.agenda.insert(0, (name, *arguments))
-            elif keeper:
-                self._offer_state()
+            elif keeper and not is_behind:
+                self._offer_state(have_moved)
+                have_moved = False
         if keeper:
+            if is_behind:
+                self._offer_state(have_moved=True)
             keeper.save()
 
     def _conclusion(self) -> tuple[list[Quantity], Assessment]:
@@ -94,12 +102,12 @@ class Run(Preparation):
     def _has_time_to_restart(self, margin: float = 10) -> bool:
         return self._settings.deadline - time.perf_counter() > margin * (self.state.warmup_s + self.state.sampling_s)
 
-    def _offer_state(self) -> None:
+    def _offer_state(self, have_moved: bool) -> None:
         state, keeper = self.state, self.chains.keeper
         assert keeper
         state.scouts, state.rows = len(self._scouts.members), [t.draws.shape[1] for t in self._traces.values()]
         strides = {name: state.stride if trace is self._unreported else 1 for name, trace in self._traces.items()}
-        keeper.between_phases(state, self.chains.members + self._scouts.members, strides)
+        keeper.between_phases(state, self.chains.members + self._scouts.members, strides, have_moved)
 
     def _resume(self, checkpoint: Checkpoint, attempt: str) -> None:
         from mcdsl.inference.checkpoints.keeper import Keeper
@@ -203,6 +211,7 @@ class Run(Preparation):
             return []
         if not any([step.take_more_care(machine) for step in self._steps for machine in self.chains.machines]):  # noqa: C419
             return []
+        self._leave_behind(states_of(self._graph, self.chains))
         return [("restart", max(step.warmup for step in self._steps), bool(unsettled(*self._judgement()))), *_ROUND]
 
     def _lengthen(self, factor: int, apart: list[str]) -> list[Phase]:
@@ -217,13 +226,15 @@ class Run(Preparation):
                 trace.resize(state.goal, slice(0, state.draws, factor))
             self._unreported.resize(math.ceil(state.goal / state.stride), slice(0, None, factor))
             state.rewrite(math.ceil(state.draws / factor))
+        if not apart:
+            return []
         state.disagreed |= dict.fromkeys(apart)
-        return [("restart", state.draws * state.thin, True)] if apart else []  # they may still be finding the posterior
+        self._leave_behind(states_of(self._graph, self.chains))
+        return [("restart", state.draws * state.thin, True)]  # they may still be finding the posterior
 
     def _restart(self, iterations: int, are_apart: bool) -> list[Phase]:
         """Count all that came before as warm-up, and warm up some more."""
         state, with_scouts = self.state, are_apart and not self.state.has_scouted
-        self._leave_behind(states_of(self._graph, self.chains))
         state.warmup += state.draws * state.thin
         state.warmup_s, state.sampling_s = state.warmup_s + state.sampling_s, 0.0
         state.has_scouted |= are_apart

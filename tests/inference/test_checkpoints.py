@@ -36,9 +36,9 @@ RUNS = {
         {"sampler": "nuts", "only": "a", "save_warmup": True, "chains": 2, "draws": 4500},
         {"warm_up", "sample"},
     ),
-    "thinned": (RIDGE, {"sampler": "slice", "only": "a"}, {"lengthen"}),
+    "thinned": (RIDGE, {"sampler": "slice", "only": "a"}, {"sample", "judge"}),
     "aligned": (MIXTURE, {"sampler": "gibbs", "draws": 300}, {"pilot"}),
-    "diverging": (FUNNEL, {"draws": 300, "chains": 2}, {"restart", "confer"}),
+    "diverging": (FUNNEL, {"draws": 300, "chains": 2}, {"confer", "replace"}),
     "rescued": (PIT, {"sampler": "mh", "draws": 2000, "chains": 8}, {"replace", "warm_scouts"}),
     "python": (SKEWED, {"sampler": "tempering", "chains": 2, "warmup": 60, "draws": 30}, {"warm_up", "sample"}),
 }
@@ -91,6 +91,7 @@ def test_a_run_killed_in_any_phase_resumes_to_the_same_output(name, tmp_path, mo
     unbroken = output(run(text, **options))
     result, copies = copies_of_a_run(text, path, **options)
     assert output(result) == unbroken
+    assert ("one draw in" in unbroken[0]) == (name == "thinned")
     assert phases <= {phase for _, phase, _, _ in copies}
     for moment, content in copies.items():
         if moment[1] in {*phases, "end"} or moment[2]:

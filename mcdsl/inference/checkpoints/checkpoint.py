@@ -91,7 +91,8 @@ class Checkpoint:
     def decide(self, question: str, answer: bool) -> bool:
         """An answer that came from the clock stands when the run is resumed."""
         key = f"decision/{question}"
-        self.note(key, answer=(answer := self.noted(key).get("answer", answer)))
+        answer = bool(self.noted(key).get("answer", answer))
+        self.note(key, answer=answer)
         return answer
 
     def value(self, key: str) -> Any:

@@ -64,14 +64,18 @@ class Keeper:
             self._rows |= {(name, chain): count for chain, count in enumerate(draws.counts(file, key))}
         self._saved_editions = dict(state.editions)
 
-    def between_phases(self, state: RunState, chains: Sequence[Chain], strides: Mapping[str, int]) -> None:
+    def between_phases(
+        self, state: RunState, chains: Sequence[Chain], strides: Mapping[str, int], have_moved: bool
+    ) -> None:
         """A trace has a row for each stride of draws."""
         self.wait()
         self._numbers, self._strides = {chain: number for number, chain in enumerate(chains)}, strides
         self._draws, self._is_sampling, self._editions = state.draws, state.is_sampling, dict(state.editions)
-        self._done, self._unsaved = {}, {"state": pack(f"{self._attempt}/state", vars(state))}
-        for chain in chains:
-            self.copy(chain)
+        if have_moved:
+            self._done, self._unsaved = {}, {}
+            for chain in chains:
+                self.copy(chain)
+        self._unsaved["state"] = pack(f"{self._attempt}/state", vars(state))
         self._fresh, self._cost = set(), 0.0
         if self._has_batch and time.perf_counter() >= self._due:
             self.save()

@@ -10,6 +10,7 @@ import numpy as np
 from mcdsl.inference.checkpoints.records import Record
 
 _NUMERIC = "biufc"
+_SMALL_PIECE = 1 << 13
 
 
 class NotPlain(TypeError):
@@ -18,12 +19,15 @@ class NotPlain(TypeError):
 
 def pack(key: str, value: object) -> Record:
     """A copy, which later changes to `value` do not reach."""
-    payload = bytearray()
+    payload: list[memoryview] = []
+    size = 0
 
     def tree(part: Any) -> Any:
+        nonlocal size
         if isinstance(part, np.ndarray | np.generic) and part.dtype.kind in _NUMERIC:
-            start, order = len(payload), "F" if np.isfortran(np.asarray(part)) else "C"  # sums depend on the order
-            payload.extend(part.tobytes(order))  # type: ignore[arg-type]
+            start, order = size, "F" if np.isfortran(np.asarray(part)) else "C"  # sums depend on the order
+            payload.append(memoryview(part.tobytes(order)))  # type: ignore[arg-type]
+            size += part.nbytes
             return {"array" if isinstance(part, np.ndarray) else "scalar": [part.dtype.str, part.shape, order, start]}
         if type(part) is float and not math.isfinite(part):
             return {"float": str(part)}
@@ -37,7 +41,9 @@ def pack(key: str, value: object) -> Record:
             return {"dict": [[tree(name), tree(entry)] for name, entry in part.items()]}
         raise NotPlain(type(part).__name__)
 
-    return Record(key, {"value": tree(value)}, [memoryview(payload)], len(payload))
+    fields = {"value": tree(value)}
+    is_fragmented = size < _SMALL_PIECE * len(payload)  # each piece takes a system call
+    return Record(key, fields, [memoryview(b"".join(payload))] if is_fragmented else payload, size)
 
 
 def unpack(tree: Any, payload: bytes) -> Any:
