@@ -86,7 +86,7 @@ def measure(case, count):
     with tempfile.TemporaryDirectory() as name:
         groups = write(case, count, folder := Path(name))
         command = [sys.executable, "-m", "mcdsl.cli", "run", "model.mc", "--data", "data.csv", "--by", "shop"]
-        started = time.perf_counter()
+        started, before = time.perf_counter(), os.times()
         done = subprocess.run(
             [*command, "--seed", "1", "--json"],
             cwd=folder,
@@ -94,11 +94,12 @@ def measure(case, count):
             stdout=subprocess.PIPE,
         )
         seconds = time.perf_counter() - started
+        cpu = sum(os.times()[2:4]) - sum(before[2:4])
         compiled = len(list(folder.glob("mcdsl/*.code")))
     fits = json.loads(done.stdout)["groups"]
     rows = {label: fits[label]["summary"][case.name] for label in list(groups)[:CHECKED_GROUPS]}
     errors = [(row["mean"] - case.exact_mean(**groups[label])) / row["mcse"] for label, row in rows.items()]
-    return seconds, sum(fit["converged"] for fit in fits.values()), compiled, np.sqrt(np.mean(np.square(errors)))
+    return seconds, cpu, sum(fit["converged"] for fit in fits.values()), compiled, np.sqrt(np.mean(np.square(errors)))
 
 
 def main():
@@ -106,13 +107,24 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--scale", nargs="+", type=float, default=[1, 10], help="multiples of the number of groups")
     arguments = parser.parse_args()
-    print("| Case | Groups | Seconds | Target | Converged | Compilations | RMS error / MCSE |\n" + "|---" * 7 + "|")
+    print(
+        "| Case | Groups | Wall s | CPU s | Target | Converged | Compilations | RMS error / MCSE |\n" + "|---" * 8 + "|"
+    )
     for scale in arguments.scale:
         for name in arguments.cases:
             case, count = CASES[name], round(CASES[name].groups * scale)
-            seconds, converged, compiled, error = measure(case, count)
+            seconds, cpu, converged, compiled, error = measure(case, count)
             target = f"{case.target_s}, {'met' if seconds < case.target_s else 'missed'}" if scale == 1 else ""
-            cells = name, f"{count:,}", f"{seconds:.1f}", target, f"{converged:,}", compiled, f"{error:.2f}"
+            cells = (
+                name,
+                f"{count:,}",
+                f"{seconds:.1f}",
+                f"{cpu:.1f}",
+                target,
+                f"{converged:,}",
+                compiled,
+                f"{error:.2f}",
+            )
             print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 

@@ -29,9 +29,10 @@ def evaluate(expr: Expr, over: Sequence[Expr] = (), given: Mapping[Expr, ArrayLi
     if sealing.is_recording():
         axes, now = tuple(over), {leaf: np.array(values) for leaf, values in (given or {}).items()}
         return sealing.derived(lambda: evaluate(expr, axes, now))
+    if evaluator_of := shortcut.get():
+        return evaluator_of(expr, given or {}).spread(expr, tuple(over))
     with np.errstate(all="ignore"):
-        evaluator = quicker(expr, given or {}) if (quicker := shortcut.get()) else Evaluator(given or {})
-        return evaluator.spread(expr, tuple(over))
+        return Evaluator(given or {}).spread(expr, tuple(over))
 
 
 def is_sealed(expr: Expr) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -52,7 +51,7 @@ class _Tape:
                 done[node] = shared[node]
                 continue
             values = function(*[done[arg][0] for arg in node.args]) if function else evaluator.compute(node, axes)
-            done[node] = grid = Grid(np.asarray(values, dtype), axes)
+            done[node] = grid = tuple.__new__(Grid, (np.asarray(values, dtype), axes))  # twice as quick as Grid()
             if is_shared:
                 shared[node] = grid
 
@@ -69,18 +68,20 @@ class Tapes:
     def in_use(self) -> Iterator[None]:
         """Within this, `evaluate` gives just what it otherwise would, if no sealed array changes once it is read."""
         shared: dict[Expr, Grid] = {}
-        calls = collections.Counter[object]()
+        calls: dict[object, int] = {}
 
         def evaluator_of(expr: Expr, given: Mapping[Expr, ArrayLike]) -> Evaluator:
-            calls[call := (expr, *given)] += 1
-            if tape := self._tapes.get(key := (call, calls[call])):
-                tape.renew({leaf: np.array(values) for leaf, values in given.items()}, shared)
+            call, given = (expr, *given), {leaf: np.array(values) for leaf, values in given.items()}
+            calls[call] = earlier = calls.get(call, -1) + 1
+            if tape := self._tapes.get(key := (call, earlier)):
+                tape.renew(given, shared)
             elif len(self._tapes) < _MOST_TAPES:
-                tape = self._tapes[key] = _Tape(expr, {leaf: np.array(values) for leaf, values in given.items()})
+                tape = self._tapes[key] = _Tape(expr, given)
             return tape.evaluator if tape else Evaluator(given)
 
         token = shortcut.set(evaluator_of)
         try:
-            yield
+            with np.errstate(all="ignore"):
+                yield
         finally:
             shortcut.reset(token)

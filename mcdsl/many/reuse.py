@@ -12,7 +12,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,15 +33,15 @@ from mcdsl.inference.reporting import chain_reports, plan_entries
 from mcdsl.inference.runner import FEWEST_DRAWS
 from mcdsl.model import DEFAULT_CHAINS, Model
 from mcdsl.naming import listed
+from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, Result, Timing, assess
 from mcdsl.results.diagnostics import Statistics
 from mcdsl.results.fit import Fit
+from mcdsl.results.quantity import Floats
 
 _MOST_TEMPLATES = 16
 # A fit is one native call for each chain, which Ctrl-C waits for. Past these sizes, planning is no longer the cost.
 _MOST_DRAWS, _MOST_VALUES, _MOST_CELLS = 4096, 1 << 18, 1 << 16
-
-_Shapes = tuple[tuple[int, ...], ...]
 
 
 class _SealedEntry(ObjectEntry):
@@ -96,6 +96,9 @@ class _Compiled:
             raise _Unsuited
         self._program = compile_plan(plan, self._traces[0], self._traces[1], Trace([], chains), relabelling)
         self._tables = [key for key in self._program.slots if isinstance(key, ex.Expr) and ex.is_sealed(key)]
+        self._machines = Chains(self._program, 0, chains).machines
+        states = [key for key in self._program.slots if isinstance(key, ex.Expr) and key.op is ex.Op.STATE]
+        self._blocks = [machine[state].base for machine in self._machines for state in states[:1]]
         self._common = Result(
             [],
             assess([]),
@@ -117,10 +120,20 @@ class _Compiled:
             fit=cast(Fit, None),  # a group's result is only summarised and written
         )
 
-    def draw(self, seed: int, started: float) -> _Drawn | None:
-        """None if anything is amiss, which an ordinary run will put into words."""
+    def _restarted(self, seed: int) -> list[Machine]:
+        """As `Chains` would make them for this seed, in a third of the time. A machine's states are in one block."""
+        for block in self._blocks:
+            cast(Floats, block).fill(0)
+        for chain, machine in enumerate(self._machines):
+            for depth, (name, stream) in enumerate(machine.streams.items()):
+                if not depth or name in self._program.slots:  # each is seeded by the first child of the one before
+                    stream.state = type(stream)(np.random.SeedSequence(seed, spawn_key=(0, chain, *[0] * depth))).state
+        return self._machines
+
+    def draw(self, seed: int, started: float) -> Result | None:
+        """The result is not yet assessed. None if anything is amiss, which an ordinary run will put into words."""
         prepared = time.perf_counter()
-        machines = Chains(self._program, seed, self._common.chains).machines
+        machines = self._restarted(seed)
         for table in self._tables:
             machines[0][table][...] = table.attr.contents
         for trace in self._traces:
@@ -147,19 +160,15 @@ class _Compiled:
         choices = [choice._replace(claim=self._recording.restated(choice.claim)) for choice in self._plan.choices]
         plan = dataclasses.replace(self._plan, choices=choices)
         evidence = plan.log_evidence
-        own = {
-            "plan": plan_entries(plan, machines),
-            "seed": seed,
-            "log_evidence": evidence.value if evidence else None,
-            "log_evidence_bounds": [end for end in evidence[1:] if end is not None] or None if evidence else None,
-            "timing": Timing(0.0, prepared - started, sampled - prepared, time.perf_counter() - started),
-        }
-        return _Drawn(quantities, vars(self._common) | own)
-
-
-class _Drawn(NamedTuple):
-    quantities: list[Quantity]
-    fields: dict[str, Any]
+        return dataclasses.replace(
+            self._common,
+            quantities=quantities,
+            plan=plan_entries(plan, machines),
+            seed=seed,
+            log_evidence=evidence.value if evidence else None,
+            log_evidence_bounds=[end for end in evidence[1:] if end is not None] or None if evidence else None,
+            timing=Timing(0.0, prepared - started, sampled - prepared, time.perf_counter() - started),
+        )
 
 
 class _Template:
@@ -168,21 +177,24 @@ class _Template:
     def __init__(self, model: Model, own: Sequence[Entry], shared: Sequence[Entry], options: Mapping[str, Any]) -> None:
         self.shapes = tuple(entry.shape for entry in own)
         self._recording, self._tapes, self._entries = sealing.Recording(), Tapes(), list(map(_SealedEntry, own))
-        self.compiled: _Compiled | None
+        self._compiled: _Compiled | None
         try:
             with self._recording.in_progress():
-                self.compiled = _Compiled(model, [*self._entries, *shared], options, self._recording)
+                self._compiled = _Compiled(model, [*self._entries, *shared], options, self._recording)
         except (sealing.Unsealed, Exception):  # a sealed array also lacks most of an array's methods
-            self.compiled = None
+            self._compiled = None
 
-    def serve(self, columns: Sequence[NDArray[np.float64]], seed: int, started: float) -> tuple[bool, _Drawn | None]:
+    def draw(self, seed: int, started: float) -> Result | None:
+        return None if self._compiled is None else self._compiled.draw(seed, started)
+
+    def serve(self, columns: Sequence[NDArray[np.float64]], seed: int, started: float) -> tuple[bool, Result | None]:
         """Whether these data answer alike, and if so their draws, unless they need an ordinary run."""
         for entry, values in zip(self._entries, columns, strict=True):
             entry.sealed.contents = values
         with self._tapes.in_use():
             if not self._recording.holds():
                 return False, None
-            return True, self.compiled and self.compiled.draw(seed, started)
+            return True, self.draw(seed, started)
 
 
 class Refitter:
@@ -198,15 +210,10 @@ class Refitter:
         if self._options.get("init") is not None or (self._options.get("draws") or 0) > _MOST_DRAWS:
             return [None] * len(data_sets)
         drawn = list(map(self._draw, data_sets, seeds))
-        verdicts = iter(_assess_together([each.quantities for each in drawn if each]))
-        return [
-            Result(**each.fields | {"quantities": each.quantities, "assessment": verdict})
-            if each and (verdict := next(verdicts))
-            else None
-            for each in drawn
-        ]
+        passed = _assessed_together([result for result in drawn if result])
+        return [result if result in passed else None for result in drawn]
 
-    def _draw(self, entries: Sequence[Entry], seed: int) -> _Drawn | None:
+    def _draw(self, entries: Sequence[Entry], seed: int) -> Result | None:
         started = time.perf_counter()
         try:
             columns = [entry.numbers() for entry in entries]
@@ -217,7 +224,7 @@ class Refitter:
                 if template.shapes == shapes and (answer := template.serve(columns, seed, started))[0]:
                     return answer[1]
             self._templates.appendleft(template := _Template(self._model, entries, self._shared, self._options))
-            return template.compiled and template.compiled.draw(seed, started)
+            return template.draw(seed, started)
         except ModelError:
             return None
 
@@ -227,21 +234,22 @@ def _as_data(entries: Sequence[Entry]) -> list[dict[str, Entry]]:
     return [{entry.name: entry} for entry in entries]
 
 
-def _assess_together(runs: Sequence[Sequence[Quantity]]) -> list[Assessment | None]:
-    """The runs' draws have one length. None for each that has anything to explain."""
-    quantities = [quantity for run in runs for quantity in run]
+def _assessed_together(results: Sequence[Result]) -> set[Result]:
+    """Give an assessment to those that have nothing to explain, and return them. Their draws have one length."""
+    passed: set[Result] = set()
+    quantities = [quantity for result in results for quantity in result.quantities]
     if not quantities:
-        return [None] * len(runs)
+        return passed
     draws = np.concatenate([quantity.draws.transpose(2, 0, 1) for quantity in quantities]).transpose(1, 2, 0)
     width = draws.shape[2]
     joint = assess([Quantity("", draws, (width,), np.arange(width), (None,), may_be_constant=True, independent=True)])
     table = np.array(joint.statistics[0])
     is_amiss = joint.failing[0] | (joint.statistics[0].non_finite > 0)
     ends = itertools.pairwise(itertools.accumulate((len(each.cells) for each in quantities), initial=0))
-    verdicts: list[Assessment | None] = []
-    for run in runs:
-        spans = [slice(*next(ends)) for _ in run]
+    for result in results:
+        spans = [slice(*next(ends)) for _ in result.quantities]
         failing = [is_amiss[span] for span in spans]
-        statistics = [Statistics(*table[:, span]) for span in spans]
-        verdicts.append(None if any(map(np.any, failing)) else Assessment(statistics, failing, [], [], 1.0))
-    return verdicts
+        if not any(flags.any() for flags in failing):
+            result.assessment = Assessment([Statistics(*table[:, span]) for span in spans], failing, [], [], 1.0)
+            passed.add(result)
+    return passed

@@ -104,7 +104,7 @@ def test_each_group_is_a_separate_run_with_its_seed(text, is_reused, full_runs):
         assert list(fit.draws()) == list(expected["summary"])
         for name, draws in fit.draws().items():
             np.testing.assert_allclose(draws, alone[name], rtol=1e-12, atol=1e-14)
-            assert found["summary"][name] == pytest.approx(expected["summary"][name], rel=1e-9)
+            assert fit.summary()[name] == pytest.approx(alone.summary()[name], rel=1e-9, nan_ok=True)
 
 
 def test_draws_depend_only_on_seed_label_and_rows():
