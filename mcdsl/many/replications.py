@@ -29,7 +29,7 @@ from mcdsl.prediction.replay import replay
 from mcdsl.prediction.simulation import Simulation
 from mcdsl.results import Quantity, Result
 from mcdsl.results.quantity import Floats
-from mcdsl.syntax import parse
+from mcdsl.syntax import ast, parse
 
 LOG_LIKELIHOOD = "log likelihood"
 _MOST_DRAWS, _MOST_VALUES = 1000, 1 << 24  # that one truth is ranked among
@@ -50,7 +50,7 @@ class Study:
     source: Source
     data: dict[str, NDArray[Any]]
     constants: dict[str, Any]
-    missing: dict[str, Cells]  # cells of the outcomes that the real data lack, and so the simulated ones too
+    missing: dict[str, Cells]  # cells of the outcomes that real data would lack, and so the simulated ones too
     options: dict[str, Any]
 
     @classmethod
@@ -70,8 +70,8 @@ class Study:
             if [v.layout.shape for v in unset.variables] != [v.layout.shape for v in prior.variables]:
                 message = f"calibration takes the shape of '{replaced[0]}' from its `observe`, and --set gives another"
                 raise ModelError(message, hint="remove the `observe`")
-        missing: dict[str, Cells] = {}
-        if outline.observations or any(outline.is_random(name) and _has_values(own) for name, own in given.items()):
+        missing = _computed_cells(prior, outline, given)
+        if outline.observations or any(outline.is_random(name) and _is_given(own).any() for name, own in given.items()):
             for variable in model._graph(data, settings, (), (), prior=False).variables:
                 name = variable.layout.name
                 missing[name] = np.concatenate([missing.get(name, variable.cells[:0]), variable.cells])
@@ -107,8 +107,19 @@ class Study:
         return Model(program, Path()).run(data, set=self.constants | outcomes, seed=simulation.seed, **self.options)
 
 
-def _has_values(array: NDArray[Any]) -> bool:
-    return bool((array != "" if array.dtype.kind == "U" else array == array).any())
+def _is_given(array: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(array != "" if array.dtype.kind == "U" else array == array)
+
+
+def _computed_cells(prior: ModelGraph, outline: Outline, given: Mapping[str, NDArray[Any]]) -> dict[str, Cells]:
+    """Those of random arrays that the model defines with `=`, as in y[1] = 0, which data must leave out."""
+    cells: dict[str, Cells] = {}
+    for variable in prior.variables:
+        name = variable.layout.name
+        if not all(isinstance(each.statement, ast.Draw) for each in outline.definitions.get(name, ())):
+            gaps = np.flatnonzero(~_is_given(given[name])) if name in given else np.arange(variable.layout.known.size)
+            cells[name] = np.setdiff1d(cells.get(name, gaps), variable.cells)
+    return cells
 
 
 def _refuse_unless_generative(graph: ModelGraph, outline: Outline) -> None:

@@ -99,6 +99,18 @@ def test_missing_cells_stay_missing():
     assert names(study(NORMAL, {"y": [1, None, 0, 0, 0, 0, 0, 0]})(1)) == ["mu", "y[2]", "log likelihood"]
 
 
+def test_cells_that_the_model_defines_are_not_given_as_data():
+    text = "r ~ Normal(0, 1)\ny[1] = 0\nfor t in 2:4 { y[t] ~ Normal(r * y[t - 1], 1) }"
+    assert names(study(text)(1)) == ["r", "log likelihood"]
+
+
+def test_an_outcome_may_be_labels():
+    text = "p[levels(kind)] ~ Dirichlet([1, 1])\ny ~ Categorical(p)"
+    assert names(study(text.replace("kind", "y"), {"y": ["b", "a"]})(1)) == ["p[a]", "p[b]", "log likelihood"]
+    own = study(text, {"kind": ["a", "b"], "y": ["b", "a", None, "b"]})
+    assert names(own(1)) == ["p[a]", "p[b]", "y[3]", "log likelihood"]
+
+
 def test_setting_a_random_variable_observes_it():
     assert names(study("p ~ Beta(1, 1)\nh ~ Binomial(9, p)\nobserve h = 3", h="4")(1)) == ["p", "log likelihood"]
 
