@@ -21,7 +21,7 @@ from mcdsl.inference.recording import Trace
 from mcdsl.inference.run_state import RunState
 
 SAVE_SECONDS = 2.0
-_LARGEST_SHARE = 0.02  # of the time, for copying and writing states; very large ones are saved less often
+_LARGEST_SHARE = 0.005  # of the time, for copying and writing states; compacting the file may treble that
 _WAIT_FOR_CHAINS = 0.1  # of the time between saves
 
 
@@ -72,11 +72,11 @@ class Keeper:
         self._numbers, self._strides = {chain: number for number, chain in enumerate(chains)}, strides
         self._draws, self._is_sampling, self._editions = state.draws, state.is_sampling, dict(state.editions)
         if have_moved:
-            self._done, self._unsaved = {}, {}
+            self._done, self._unsaved, self._cost = {}, {}, 0.0
             for chain in chains:
                 self.copy(chain)
         self._unsaved["state"] = pack(f"{self._attempt}/state", vars(state))
-        self._fresh, self._cost = set(), 0.0
+        self._fresh = set()
         if self._has_batch and time.perf_counter() >= self._due:
             self.save()
 
@@ -156,3 +156,4 @@ class Keeper:
             else:
                 self._unsaved = states | self._unsaved
             self._interval = max(SAVE_SECONDS, cost / _LARGEST_SHARE)
+            self._due = time.perf_counter() + self._interval

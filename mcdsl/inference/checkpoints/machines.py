@@ -25,7 +25,7 @@ class ChainFormat:
         self._choices, self._sites = plan.choices, list(program.sites)
         self._steps = [choice.claim.step for choice in plan.choices]
         found = [key for key in program.slots if isinstance(key, Expr) and key.op is Op.STATE]
-        found += [variable.storage for variable in plan.target.graph.variables]
+        found += [*program.sites.values(), *(variable.storage for variable in plan.target.graph.variables)]
         for owner in (*self._steps, *owners):
             found += _states_in(owner, type(owner).__module__, set())
         self._states = list(dict.fromkeys(found))
