@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,14 +12,11 @@ from mcdsl.analysis.unconstrained import FreeScale
 from mcdsl.expr import Op
 from mcdsl.graph import ModelGraph, Output, Values, Variable
 from mcdsl.inference.chains import Chains
-from mcdsl.inference.planner import Plan
-from mcdsl.inference.warming import start_chains, survey, warm_up
 from mcdsl.results import Quantity
 from mcdsl.results.quantity import Floats
 
 _NEGLIGIBLE = 7.0  # a mode this much lower in log density has a thousandth of the mass, if it is as wide
 _FEW_ELEMENTS = 20
-_SCOUTS, _SCOUTING_ITERATIONS = 32, (60, 1000)
 _FOLDS = (Op.SQUARE, Op.ABS, Op.MUL, Op.SIN, Op.COS)
 _DENSEST = 4  # of the states seen, these many are tried as spikes
 _RISE = 1.5  # in log density, of a spike over a typical state and over its own surroundings
@@ -55,24 +52,6 @@ def _has_folded_residual(graph: ModelGraph) -> bool:
 
 def states_of(graph: ModelGraph, chains: Chains) -> list[Values]:
     return [{v.storage: machine[v.storage].copy() for v in graph.variables} for machine in chains.machines]
-
-
-def scout(
-    plan: Plan, chains: Chains, seed: int, deadline: float, judge: Callable[[Sequence[Values]], list[str]]
-) -> list[str]:
-    """What `judge` makes of where many short chains from new starts end up. Stragglers get time to find their way."""
-    scouts = Chains(chains.machines[0].program, seed + 2**63, _SCOUTS)  # no run has this seed
-    start_chains(plan, scouts, [{}] * _SCOUTS)
-    survey(plan, scouts, deadline)
-    if plan.is_tentative:  # its survey is a climb, and its steps would only lead back to the draws
-        chains.interrupted |= scouts.interrupted
-        return judge(states_of(plan.target.graph, scouts))
-    for iterations in _SCOUTING_ITERATIONS:
-        warm_up(plan, scouts, iterations, deadline, lambda _: None)
-        chains.interrupted |= scouts.interrupted
-        if not (problems := judge(states_of(plan.target.graph, scouts))):
-            break
-    return problems
 
 
 def missed_modes(

@@ -45,7 +45,7 @@ def refuse_if_unbounded(target: Target) -> None:
         log_density = ex.without_checks(ex.add_all(factor.total for factor in factors))
         rows = sum(math.prod(row.size for row in factor.rows) for factor in factors)
         for place in range(min(variable.size, _MOST_ELEMENTS, _MOST_CELLS // (1 + rows))):
-            if (end := _Line(variable, place, log_density, target.probe).open_end()) is not None:
+            if (end := ex.decided(_Line(variable, place, log_density, target.probe).open_end)) is not None:
                 name = variable.layout.element(variable.cells[place])
                 raise ModelError(
                     f"the posterior is improper: neither its prior nor the data keep '{name}' from going to {end:g}",
