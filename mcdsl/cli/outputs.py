@@ -56,8 +56,11 @@ class Outputs:
         files.check_distinct({option: path for option, path in paths.items() if path})
 
     def counted_in(self) -> AbstractContextManager[None]:
-        """A large run in this block is refused unless the file of its draws will fit too."""
-        return room.leaving_room_for([files.destination(self.out)] if self.out else [])
+        """A large run in this block is refused unless the files of its draws will fit too."""
+        destinations = [files.destination(self.out)] if self.out else []
+        if self.checkpoint and not self.checkpoint.exists():  # one that exists has taken some of its room already
+            destinations.append(room.Destination(self.checkpoint.resolve(), continuous=8, discrete=8))
+        return room.leaving_room_for(destinations)
 
     def write(self, result: Result, command_line: str) -> None:
         writers = [

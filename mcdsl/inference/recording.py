@@ -112,10 +112,11 @@ def shortage(rows: Mapping[Trace, int]) -> str | None:
     files = [(room.scratch_folder(), size) for size in sizes if storage.is_large(size)]
     reported = next(iter(rows))
     discrete = sum(len(output.cells) for output, _ in reported.columns if output.discrete)
+    memory = working_bytes(max(count for trace, count in draws.items() if trace.width), sum(t.width for t in rows))
     for file in room.destinations.get():
         row = file.discrete * discrete + file.continuous * (reported.width - discrete)
         files.append((file.path.parent, draws[reported] * row))
-    memory = working_bytes(max(count for trace, count in draws.items() if trace.width), sum(t.width for t in rows))
+        memory += file.column_memory * reported.width
     return room.shortage(memory + sum(size for size in sizes if not storage.is_large(size)), files)
 
 

@@ -72,8 +72,8 @@ def write(tree: xr.DataTree, path: Path) -> None:
 
     HDF5 may crash the process after a write has failed. So it works in memory, and then only on disk that is reserved.
     """
-    import h5netcdf
-    import h5py
+    import h5netcdf  # type: ignore[import-untyped]
+    import h5py  # type: ignore[import-untyped]
 
     outline, drawn = io.BytesIO(), dict[tuple[str, str], xr.DataArray]()
     for group in [name for name in tree.children if name not in _WRITTEN_WHOLE]:

@@ -26,17 +26,17 @@ Writer = Callable[["Result", Path, Collection[str]], None]
 class _Format(NamedTuple):
     writer: Writer
     is_table: bool
-    value_bytes: tuple[int, int]  # about the fewest for a continuous value, and for a discrete one
+    costs: tuple[int, int, int]  # in bytes, as `Destination` has them
     extra: str = ""
     modules: tuple[str, ...] = ()
 
 
 _FORMATS = {
-    ".csv": _Format(export.write_csv, True, (18, 2)),
-    ".parquet": _Format(export.write_parquet, True, (8, 0), "parquet", ("pyarrow",)),
-    ".nc": _Format(export.write_netcdf, False, (8, 8), "arviz", ("xarray", "h5netcdf", "h5py")),
+    ".csv": _Format(export.write_csv, True, (18, 2, 200)),
+    ".parquet": _Format(export.write_parquet, True, (8, 0, 3000), "parquet", ("pyarrow",)),
+    ".nc": _Format(export.write_netcdf, False, (8, 8, 0), "arviz", ("xarray", "h5netcdf", "h5py")),
 }
-_CODA_VALUE_BYTES = 22, 6
+_CODA_COSTS = 22, 6, 200
 _ABANDONED_SECONDS = 60
 
 
@@ -76,8 +76,8 @@ def _are_one_file(first: FilePath, second: FilePath) -> bool:
 
 
 def destination(path: Path) -> Destination:
-    sizes = _CODA_VALUE_BYTES if coda.CodaNames.are_meant_by(path) else _writer_for(path, ()).value_bytes
-    return Destination(Path(os.path.realpath(path)), *sizes)
+    costs = _CODA_COSTS if coda.CodaNames.are_meant_by(path) else _writer_for(path, ()).costs
+    return Destination(Path(os.path.realpath(path)), *costs)
 
 
 def write(result: "Result", path: FilePath, include: Names = ()) -> None:

@@ -23,6 +23,7 @@ class Destination(NamedTuple):
     path: Path
     continuous: int
     discrete: int
+    column_memory: int = 0  # what its writer holds for each element
 
 
 destinations: ContextVar[Sequence[Destination]] = ContextVar("destinations", default=())
