@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mcdsl import expr as ex
 from mcdsl.data import from_python, match_names
 from mcdsl.errors import ModelError, Source
-from mcdsl.graph import ModelGraph, Output, Variable, literal
+from mcdsl.graph import ModelGraph, Output, literal
 from mcdsl.graph.model import Cells
 from mcdsl.graph.outline import Outline
 from mcdsl.inference.forward import split_forward
@@ -102,7 +102,7 @@ class Study:
         program, entries = for_the_prior(self.source, from_python(self.data))
         outcomes = {name: simulation.data[name].copy() for name in simulation.outcomes}
         for name in outcomes.keys() & self.missing.keys():
-            outcomes[name].flat[self.missing[name]] = "" if outcomes[name].dtype.kind == "U" else np.nan
+            outcomes[name].flat[self.missing[name]] = np.nan
         data = {entry.name: entry.values() for entry in entries if entry.name not in outcomes}
         return Model(program, Path()).run(data, set=self.constants | outcomes, seed=simulation.seed, **self.options)
 
@@ -161,7 +161,8 @@ def _ranks(result: Result, simulation: Simulation, outputs: list[Output]) -> lis
     states = {}
     for variable in graph.variables:
         shape = variable.storage.shape
-        rows = [_true_values(variable, simulation).reshape(1, *shape), thinned[variable.storage].reshape(-1, *shape)]
+        truth = (simulation.truth | simulation.data)[variable.layout.name].flat[variable.cells]
+        rows = [truth.reshape(1, *shape), thinned[variable.storage].reshape(-1, *shape)]
         states[variable.storage] = np.concatenate(rows)[None]
     return [
         dataclasses.replace(each, draws=fractional_ranks(each.draws[0, 0], each.draws[0, 1:], random), fixed=None)
@@ -173,14 +174,6 @@ def _effective_draws(result: Result) -> float:
     """Of the element that mixes worst. Correlated draws would push the truth to the extreme ranks."""
     sizes = [ess for each in result.assessment.statistics for ess in (each.ess_bulk, each.ess_tail)]
     return float(np.nanmin(np.concatenate([*sizes, [_MOST_DRAWS]])))
-
-
-def _true_values(variable: Variable, simulation: Simulation) -> Floats:
-    values = (simulation.truth | simulation.data)[variable.layout.name].flat[variable.cells]
-    categories = variable.priors[0].distribution.categories
-    if values.dtype.kind == "U" and categories is not None:
-        values = 1 + (values[:, None] == categories.labels).argmax(axis=1)
-    return np.asarray(values, float)
 
 
 def fractional_ranks(truth: Floats, draws: Floats, random: np.random.Generator) -> Floats:

@@ -105,10 +105,8 @@ def test_cells_that_the_model_defines_are_not_given_as_data():
 
 
 def test_an_outcome_may_be_labels():
-    text = "p[levels(kind)] ~ Dirichlet([1, 1])\ny ~ Categorical(p)"
-    assert names(study(text.replace("kind", "y"), {"y": ["b", "a"]})(1)) == ["p[a]", "p[b]", "log likelihood"]
-    own = study(text, {"kind": ["a", "b"], "y": ["b", "a", None, "b"]})
-    assert names(own(1)) == ["p[a]", "p[b]", "y[3]", "log likelihood"]
+    own = study("p[levels(y)] ~ Dirichlet([1, 1])\ny ~ Categorical(p)", {"y": ["b", "a", "b"]})
+    assert names(own(1)) == ["p[a]", "p[b]", "log likelihood"]
 
 
 def test_setting_a_random_variable_observes_it():
