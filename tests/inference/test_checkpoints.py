@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ MIXTURE = """m[1:2] ~ Normal(0, 5); z[1:6] ~ Categorical([0.5, 0.5]); y[1:6] ~ N
 observe y = [-3, -2.5, -3.5, 3, 2.5, 3.5]"""
 FUNNEL = "a ~ Normal(0, 3); b[1:5] ~ Flat(); factor -sum(b^2) * exp(-2 * a) / 2 - 5 * a"
 PIT = "x ~ Normal(0, 10); y ~ Normal(min((x - 5)^2, 20 + (x + 5)^2), 1); observe y = 0"
+EARLY = {"survey", "warm_up", "sample"}  # the other runs cover these at less cost
 RUNS = {
     "exact": (COIN, {"draws": 3000}, {"sample"}),
     "tentative": (SKEWED, {"draws": 1500}, {"confer", "warm_up", "sample"}),
@@ -94,9 +96,21 @@ def test_a_run_killed_in_any_phase_resumes_to_the_same_output(name, tmp_path, mo
     assert ("one draw in" in unbroken[0]) == (name == "thinned")
     assert phases <= {phase for _, phase, _, _ in copies}
     for moment, content in copies.items():
-        if moment[1] in {*phases, "end"} or moment[2]:
+        if moment[1] in {*phases, "end"} or moment[2] and not (name == "diverging" and moment[1] in EARLY):
             path.write_bytes(content)
             assert output(run(text, path, **options | {"seed": None})) == unbroken, moment
+
+
+def test_a_plan_that_there_was_time_to_try_is_finished_although_there_is_now_little(tmp_path, monkeypatch):
+    text, path = "x ~ Normal(0, 1); y[1:15] ~ Normal(x, 3); factor -1e5 * (y > 1)", tmp_path / "run.ckpt"
+    options = {"chains": 2, "warmup": 30, "draws": 3000}
+    monkeypatch.setattr(runner.Run, "_take_more_care", lambda _: [])
+    result, copies = copies_of_a_run(text, path, **options)
+    assert "kept diverging" in result.warnings[0]
+    path.write_bytes(copies["retry", "sample", True, False])
+    saved_state = keeper.Keeper.saved_state
+    monkeypatch.setattr(keeper.Keeper, "saved_state", lambda self: replace(saved_state(self), sampling_s=1e6))
+    assert output(run(text, path, max_time=100, **options)) == output(result)
 
 
 def test_a_kill_during_any_write_leaves_the_old_records_or_the_new(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from mcdsl.inference.loading import installed
 from mcdsl.plugin import PythonSampler, Transition
 
 SKEWED = Model.from_string("a ~ Normal(0, 1); y ~ Poisson(exp(a)); observe y = 3")
+STALLED = threading.Event()
 
 
 class Stalling(Transition):
@@ -23,19 +24,21 @@ class Stalling(Transition):
 
     def step(self, x):
         self.steps += 1
-        time.sleep(1e-4)
         while self.steps > self.stalls_at:
+            STALLED.set()
             self.block.logp(x)
         return x + self.block.random.standard_normal(1)
 
 
 @pytest.fixture
 def stalling(monkeypatch):
+    STALLED.clear()
     samplers = installed().registry.samplers
     monkeypatch.setitem(samplers, "stalling", samplers["tempering"]._replace(sampler=PythonSampler(Stalling)))
 
 
 def test_max_time_holds_inside_a_native_call():
+    SKEWED.run(sampler="nuts", draws=1, warmup=0)  # compiling is not cut short
     threads, started = threading.active_count(), time.perf_counter()
     result = SKEWED.run(sampler="nuts", thin=10**9, draws=10, max_time=0.5, seed=1)
     assert time.perf_counter() - started < 1.5 and threading.active_count() <= threads
@@ -46,7 +49,7 @@ def test_max_time_holds_inside_a_native_call():
 def test_ctrl_c_inside_a_python_step_keeps_the_draws_and_a_sound_checkpoint(tmp_path, monkeypatch):
     def interrupt(phase, *_):
         if phase == "sampling" and not sent:
-            time.sleep(0.15)
+            STALLED.wait(10)
             sent.append(time.perf_counter())
             signal.raise_signal(signal.SIGINT)
 
