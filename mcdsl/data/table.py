@@ -138,6 +138,10 @@ class _Excerpt(Table):
     def row_number(self, index: int) -> int:
         return self._numbers[index]
 
+    @functools.cached_property
+    def row_numbers(self) -> NDArray[np.intp]:
+        return np.array(self._numbers)
+
     def is_decimal_mark(self, mark: str) -> bool:
         return self._decimal_marks[mark]
 

@@ -54,7 +54,7 @@ class InitialValues(NamedTuple):
             message = f"--init gives {len(self.sources)} sets of starts, but there are {chains} chains"
             raise ModelError(message, hint="give one for each chain, or one for all")
         notes: list[str] = []
-        read = [_from_entries(graph, defined, _entries(source), notes) for source in self.sources] or [{}]
+        read = [_from_entries(graph, defined, read_starts(source), notes) for source in self.sources] or [{}]
         named = _from_names(graph, self._listed, chains)
         random = np.random.default_rng(seed)
         starts = [_completed(graph, read[chain % len(read)] | named[chain], random) for chain in range(chains)]
@@ -64,7 +64,7 @@ class InitialValues(NamedTuple):
         return Starts(starts, planned, list(dict.fromkeys(notes)))
 
 
-def _entries(source: object) -> list[Entry]:
+def read_starts(source: object) -> list[Entry]:
     entries = read_file(Path(source)) if isinstance(source, str | os.PathLike) else from_python(source, "init")
     return [entry for entry in entries if not entry.name.startswith(".RNG.")]
 

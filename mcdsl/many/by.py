@@ -19,8 +19,7 @@ import numpy as np
 from mcdsl.data import Entry
 from mcdsl.errors import ModelError
 from mcdsl.graph.outline import Outline
-from mcdsl.inference import initial_values
-from mcdsl.inference.initial_values import InitialValues
+from mcdsl.inference.initial_values import InitialValues, read_starts
 from mcdsl.many.environment import Environment
 from mcdsl.many.fitting import Job, forget_job
 from mcdsl.many.grouped import Groups, Outcome, Report
@@ -106,7 +105,7 @@ def _checked(model: Model, options: dict[str, Any]) -> dict[str, Any]:
     _check_ranges(options.get("max_time"), **{key: options.get(key) for key in ("chains", "draws", "warmup", "thin")})
     if options.get("init") is not None:
         given = InitialValues.of(options["init"])
-        read = [{entry.name: entry for entry in initial_values._entries(source)} for source in given.sources]
+        read = [{entry.name: entry for entry in read_starts(source)} for source in given.sources]
         options["init"] = given._replace(sources=read)
     return options
 
@@ -163,8 +162,9 @@ def _digest(value: object) -> str:
         if isinstance(part, Entry):
             try:
                 return [part.name, part.values()]
-            except ModelError:  # it will fail only the groups that have the bad cells
-                return [part.name, [_digest(part.at_rows(row)) for row in np.arange(part.shape[0])[:, None]]]
+            except ModelError as error:  # it will fail only the groups that have the bad cells
+                rows = np.arange(part.shape[0] if part.shape else 0)
+                return [part.at_rows(half) for half in np.array_split(rows, 2)] if len(rows) > 1 else error.message
         if isinstance(part, Mapping):
             return dict(part)
         if isinstance(part, os.PathLike):

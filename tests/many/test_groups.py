@@ -118,10 +118,11 @@ def test_draws_depend_only_on_seed_label_and_rows():
 
 
 @pytest.mark.parametrize(
-    ("cell", "words"), [("11", "above 10"), ("2.5", "whole"), ("-1", "below 0"), ("x", "not a number")]
+    ("cell", "words"),
+    [("11", "above 10"), ("2.5", "whole"), ("-1", "below 0"), ("x", "not a number"), ("#N/A", "formula")],
 )
 def test_a_bad_group_among_good_ones_of_its_size_fails_alone(command, cell, words):
-    status, out, err = command("--json", table=f"shop,n,y\na,10,3\n\nb,10,{cell}\nc,10,4\n")
+    status, out, err = command("--json", "--checkpoint", "c", table=f"shop,n,y\na,10,3\n\nb,10,{cell}\nc,10,4\n")
     found = json.loads(out)
     assert status == 2 and found["failed"] == ["b"] and not found["converged"]
     assert found["groups"]["a"]["converged"] and found["groups"]["c"]["converged"]
@@ -172,6 +173,12 @@ def test_the_table_marks_groups_that_do_not_converge(command):
 def test_refusals(command, options, changes, words):
     status, out, err = command(*options, **changes)
     assert status == 2 and not out and words in err and "failed:" not in err
+
+
+def test_starts_from_a_file_hold_for_each_group(command, tmp_path):
+    (tmp_path / "i.json").write_text('{"p": 2}')
+    status, _, err = command("--init", "i.json")
+    assert status == 2 and "i.json: the start 2 for p" in err
 
 
 def test_what_is_split_and_what_is_shared():
