@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
@@ -48,23 +48,21 @@ def local_workers(count: int) -> Iterator[Executor]:
     with lifeline, held:
         pool = loky.ProcessPoolExecutor(count, initializer=_become_worker, initargs=(lifeline,))
         try:
-            _start(pool)
+            with ThreadPoolExecutor(1) as starter:  # on this thread, Ctrl-C could leave a worker half started
+                starter.submit(_start, pool).result()
             yield pool
         finally:
             pool.shutdown(kill_workers=True)
 
 
 def _start(pool: Executor) -> None:
-    """Workers inherit a blocked Ctrl-C, which would else print a traceback from each one that is still importing."""
+    """Workers inherit this thread's blocked Ctrl-C, which would else print a traceback from each that is importing."""
     if sys.platform != "win32":
         from multiprocessing import resource_tracker
 
         resource_tracker.ensure_running()  # loky would start it with the first worker, and that unblocks the signal
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            pool.submit(int)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    pool.submit(int)
 
 
 def _become_worker(lifeline: Connection) -> None:
