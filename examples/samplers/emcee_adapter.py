@@ -24,18 +24,24 @@ class Ensemble(Transition):
 
     def __init__(self, block: Block, walkers: int) -> None:
         self.block, self.walkers = block, max(walkers, 2 * block.size)
-        self.state, self.waiting = None, []
+        self.positions, self.waiting = None, []
         self.sampler = emcee.EnsembleSampler(self.walkers, block.size, block.logp_batch, vectorize=True)
         self.sampler.random_state = np.random.RandomState(block.random.integers(2**32)).get_state()
 
     def step(self, x: Floats) -> Floats:
-        if self.state is None:
-            self.state = x + 1e-3 * self.block.random.standard_normal((self.walkers, len(x)))
+        if self.positions is None:
+            self.positions = x + 1e-3 * self.block.random.standard_normal((self.walkers, len(x)))
         if not self.waiting:
             self.sampler.reset()
-            self.state = self.sampler.run_mcmc(self.state, 100, thin_by=3, skip_initial_state_check=True)
+            self.positions = self.sampler.run_mcmc(self.positions, 100, thin_by=3, skip_initial_state_check=True).coords
             self.waiting = list(self.sampler.get_chain().swapaxes(0, 1).reshape(-1, len(x)))
         return self.waiting.pop()
+
+    def save(self) -> tuple[Floats | None, list[Floats], tuple[object, ...]]:
+        return self.positions, self.waiting, self.sampler.random_state
+
+    def restore(self, saved: tuple[Floats | None, list[Floats], tuple[object, ...]]) -> None:
+        self.positions, self.waiting, self.sampler.random_state = saved
 
 
 @hookimpl

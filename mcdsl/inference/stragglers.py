@@ -13,6 +13,7 @@ from mcdsl.graph import ModelGraph, Values
 from mcdsl.inference.chains import Chains
 from mcdsl.inference.modes import states_of
 from mcdsl.inference.propriety import may_have_improper_prior
+from mcdsl.inference.starting import has_native_density
 from mcdsl.native import Machine
 
 _NEGLIGIBLE = 20.0  # of a log mass
@@ -23,6 +24,8 @@ _LEAST_SPREAD = 1e-3  # a chain that is stuck says nothing of the room around it
 
 def may_have_stragglers(graph: ModelGraph, chains: Chains) -> bool:
     """A quick look, before `find_stragglers` moves them."""
+    if has_native_density(chains.machines[0]):
+        return bool(np.ptp([machine.call("log_density") for machine in chains.machines]) > _margin(graph))
     return bool(np.ptp(_heights(_likelihood(graph), states_of(graph, chains))) > _margin(graph))
 
 

@@ -153,8 +153,15 @@ def _optimise(parsed: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     preparation.add_always_inliner_pass()
     preparation.add_sroa_pass()
     preparation.add_post_order_function_attributes_pass()  # finds the pure functions, whose calls can then be merged
-    preparation.run(parsed, llvm.create_pass_builder(machine, tuning))
+    _run_once(preparation, parsed, llvm.create_pass_builder(machine, tuning))
     for function in parsed.functions:
         if not function.is_declaration:
             builder = llvm.create_pass_builder(machine, tuning)
-            builder.getFunctionPassManager().run(function, builder)
+            _run_once(builder.getFunctionPassManager(), function, builder)
+
+
+def _run_once(passes: llvm.NewPassManager, code: llvm.ModuleRef | llvm.ValueRef, builder: llvm.PassBuilder) -> None:
+    """In llvmlite 0.50 an empty method of another base class hides this one, and each compilation would leak 300 kB."""
+    passes.run(code, builder)
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()

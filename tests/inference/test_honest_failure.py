@@ -81,10 +81,10 @@ def test_a_frozen_pair_does_not_converge():
 def test_a_mode_that_a_restart_loses_is_remembered(monkeypatch):
     restart = runner.Run._restart
 
-    def gather_in_one_mode(self, iterations):
+    def gather_in_one_mode(self, *arguments):
         for machine in self.chains.machines:
             np.abs(position := machine[self._graph.variables[0].storage], out=position)
-        restart(self, iterations)
+        return restart(self, *arguments)
 
     monkeypatch.setattr(runner.Run, "_restart", gather_in_one_mode)
     result = without_data(f"b[1:3] ~ Flat(); {TWO_MODES}", seed=1, sampler="mh", init={"b": [6, 6, 6, -6]})

@@ -52,7 +52,6 @@ def test_rounded_probabilities():
 @pytest.mark.parametrize(
     ("init", "says"),
     [
-        ([{"ss": 1}], "names 'ss'.*did you mean 's'"),
         ([{"z": 1}], "it is observed"),
         ([{"s": 11}], "init: the start 11 for s"),
         ([{"s": "one"}], "not a number"),
@@ -65,6 +64,11 @@ def test_rounded_probabilities():
 def test_refusals(init, says):
     with pytest.raises(ModelError, match=f"(?s){says}"):
         starts(init, chains=3)
+
+
+def test_a_name_that_the_model_lacks_is_noted():
+    result = mcdsl.Model.from_string("s ~ Gamma(2, 1)").run(init=[{"ss": 1}], seed=1)
+    assert any("'ss' is not used" in note for note in result.notes)
 
 
 def test_files_leave_the_plan_as_it_is():
