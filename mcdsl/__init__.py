@@ -7,11 +7,23 @@ from mcdsl.errors import ModelError
 
 if TYPE_CHECKING:
     from mcdsl.many.by import run_by
+    from mcdsl.many.calibration import calibrate
     from mcdsl.model import Model, compare, load_plugin, read_checkpoint, run, samplers
     from mcdsl.results import Result
 
-__all__ = ["Model", "ModelError", "Result", "compare", "load_plugin", "read_checkpoint", "run", "run_by", "samplers"]
-_HOMES = {"run_by": "mcdsl.many.by"}
+__all__ = [
+    "Model",
+    "ModelError",
+    "Result",
+    "calibrate",
+    "compare",
+    "load_plugin",
+    "read_checkpoint",
+    "run",
+    "run_by",
+    "samplers",
+]
+_HOMES = {"calibrate": "mcdsl.many.calibration", "run_by": "mcdsl.many.by"}
 
 
 def __getattr__(name: str) -> Any:
