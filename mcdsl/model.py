@@ -33,6 +33,8 @@ from mcdsl.syntax import ast, is_bugs, parse, read_source
 from mcdsl.syntax.printer import program_text
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from mcdsl.inference.checkpoints.checkpoint import Checkpoint
     from mcdsl.prediction.forecast import Forecast
     from mcdsl.prediction.simulation import Simulation
@@ -153,6 +155,7 @@ class Model:
         predict: object = None,
         save_warmup: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
+        executor: Executor | None = None,
         progress: Progress | None = None,
     ) -> Result:
         """Sample the posterior. The arguments are the options of `mcdsl run`; see docs/python.md."""
@@ -173,7 +176,7 @@ class Model:
             starts, planned_start, start_notes = initial.starts(graph, defined, chains, seed)
             counts = draws and int(draws), warmup, int(thin)
             progress, holds_starts = progress or (lambda *_: None), bool(initial.by_name)
-            settings = Settings(seed, *counts, deadline, progress, save_warmup, holds_starts, saved)
+            settings = Settings(seed, *counts, deadline, progress, save_warmup, holds_starts, saved, executor)
             if saved:
                 choices = {"sampler": listed(sampler), "keep": listed(keep), "only": listed(only), "prior": bool(prior)}
                 saved.claim_run(self._program.span.source.text, graph, starts, settings, options or {}, choices)

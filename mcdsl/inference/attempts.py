@@ -12,6 +12,7 @@ from mcdsl.inference.checkpoints import CheckpointError
 from mcdsl.inference.planner import Plan, Style
 from mcdsl.inference.runner import Run, Settings
 from mcdsl.inference.samplers import Kind
+from mcdsl.inference.workers import WorkerError
 from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, assess
 from mcdsl.results.quantity import Floats
@@ -83,7 +84,7 @@ def attempt_plans(
         try:
             quantities, assessment = run.sample(patience, name)
         except ModelError as error:
-            if not plan.is_tentative or isinstance(error, CheckpointError):
+            if not plan.is_tentative or isinstance(error, CheckpointError | WorkerError):
                 raise
             # Perhaps only far out, where doubles overflow.
             return Outcome(name, plan, assess([]), problems=[error.message])

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mcdsl.inference.checkpoints.keeper import Keeper
 
 _BATCH_SECONDS = 0.02  # how long native code runs before Python can show progress or stop
+_REMOTE_BATCH_SECONDS = 0.5  # long beside a round trip, and short beside what a lost worker wastes
 
 
 @dataclasses.dataclass(eq=False)
@@ -147,6 +148,7 @@ class Chains:
             report(min(chain.done for chain in members))
 
         cores = 1 if members[0].machine.program.calls_python else os.cpu_count() or 1  # more would fight for the GIL
+        cores = len(members) if members[0].machine.program.runs_elsewhere else cores
         try:
             watch.supervise(work, min(len(waiting), cores), stop, meanwhile)
             stop()  # a batch that failed while another was being stopped
@@ -171,7 +173,8 @@ class Chains:
         run(chain.machine, chain.done, batch)
         if chain.machine.is_stopped:
             raise Stopped
-        fits = batch * _BATCH_SECONDS / max(time.perf_counter() - started, 1e-7)
+        seconds = _REMOTE_BATCH_SECONDS if chain.machine.program.runs_elsewhere else _BATCH_SECONDS
+        fits = batch * seconds / max(time.perf_counter() - started, 1e-7)
         self._batch = max(1, int(min(fits, 32 * self._batch)))
         failures = chain.machine.failures()
         for site, times, witness in failures:

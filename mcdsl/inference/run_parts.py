@@ -26,6 +26,8 @@ from mcdsl.results import Assessment, Quantity, assess
 from mcdsl.results.quantity import Floats
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from mcdsl.inference.checkpoints.checkpoint import Checkpoint
 
 _SHARE_FAR_OUT = 0.05
@@ -45,6 +47,7 @@ class Settings(NamedTuple):
     save_warmup: bool = False
     holds_starts: bool = False  # a user who names a start has chosen the mode
     checkpoint: Checkpoint | None = None
+    executor: Executor | None = None
 
 
 class RunParts(ABC):
@@ -68,6 +71,11 @@ class RunParts(ABC):
         self._traces = {"draws": self._reported, "statistics": self._statistics, "unreported": self._unreported}
         self._check_room()
         program = compile_plan(plan, self._reported, self._unreported, self._statistics, self._relabelling)
+        if settings.executor is not None:
+            from mcdsl.inference.delegation import DelegatedProgram
+
+            dense = [self._reported.array, self._statistics.array]
+            program = DelegatedProgram(program, settings.executor, dense, self._unreported.array)
         self.watch = Watch(settings.deadline)
         self.chains = Chains(program, settings.seed, len(starts), watch=self.watch)
         self._scouts = self.chains.others(0, 0)

@@ -40,6 +40,7 @@ class Program:
         self.read_past_the_end: set[Expr] = set()  # by vector loads, so these arrays must be padded
         self.tabulating_s = 0.0
         self.calls_python = False
+        self.runs_elsewhere = False  # its machines hand their long calls to other processes
         self._tables: dict[tuple[Expr, tuple[Expr, ...]], Expr] = {}
         self._constants: dict[Expr, NDArray[Any]] = {}
         self._library: Library | None = None

@@ -72,6 +72,15 @@ def test_replications_are_those_of_one_process_although_a_worker_is_killed(clust
     assert json.loads(capsys.readouterr().out) == calibrate(path, replications=20, seed=1).to_dict()
 
 
+def test_chains_are_those_of_one_process_although_a_worker_is_killed(cluster):
+    model, options, killer = Model.from_string(LOGISTIC), {"seed": 1, "sampler": "nuts", "draws": 1000}, Killer(cluster)
+    with scheduler(cluster.scheduler_address) as executor:
+        there = model.run(table(5000), executor=executor, progress=killer, **options)
+    here = model.run(table(5000), **options)
+    assert killer.has_killed and np.array_equal(there["b"], here["b"])
+    assert there.to_dict() | {"timing": None} == here.to_dict() | {"timing": None}
+
+
 def test_a_scheduler_that_does_not_answer():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
