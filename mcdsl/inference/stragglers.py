@@ -50,7 +50,7 @@ def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[
     masses = fits + np.array([_log_room(graph, path) for path in paths])
     best = int(np.argmax(masses))
     is_lost = (fits < fits[best] - margin) & (masses < masses[best] - _NEGLIGIBLE)
-    others = np.flatnonzero(~is_lost & (fits > fits[best] - margin))
+    others = np.flatnonzero(~is_lost & (fits >= fits[best] - margin))  # rounding may swallow the margin
     return {int(lost): int(others[n % len(others)]) for n, lost in enumerate(np.flatnonzero(is_lost))}
 
 

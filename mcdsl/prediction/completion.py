@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mcdsl import expr as ex
+from mcdsl.distributions.ordered import Ordered
 from mcdsl.errors import ModelError
 from mcdsl.expr import Expr, Tensor
 from mcdsl.graph import ModelGraph, Output, Prior, Variable
@@ -60,7 +61,9 @@ def _check_drawable(variable: Variable, prior: Prior, is_open: np.typing.NDArray
     rows = rows.reshape(*rows.shape[: len(prior.rows)], -1) > 0
     if np.any(rows.any(axis=-1) != rows.all(axis=-1)):
         raise ModelError(f"'{name}' cannot be drawn, as only part of its {law} value is new", prior.span, hint)
-    if rows.any() and not prior.is_generative:
+    # Ordered is not normalised, but where it can be drawn its mass is 1/n! whatever its arguments are.
+    is_sorted = isinstance(prior.distribution, Ordered) and prior.distribution.drawable
+    if rows.any() and not (prior.is_generative or is_sorted):
         raise ModelError(f"'{name}' cannot be drawn from this {law}", prior.span, hint)
 
 

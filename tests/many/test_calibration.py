@@ -95,6 +95,11 @@ def names(replication):
     return [name for quantity in replication.ranks for name in quantity.names()]
 
 
+def test_an_ordered_prior_is_simulated():
+    text = "m[1:2] ~ Ordered(Normal(0, 3))\ny ~ Normal(m, 1)"
+    assert names(study(text)(1)) == ["m[1]", "m[2]", "log likelihood"]
+
+
 def test_missing_cells_stay_missing():
     assert names(study(NORMAL, {"y": [1, None, 0, 0, 0, 0, 0, 0]})(1)) == ["mu", "y[2]", "log likelihood"]
 
