@@ -90,7 +90,9 @@ def _run(
         outputs.write(result, command_line)
     finally:  # a full disk must not cost the summary too
         if as_json:
-            _show(json.dumps(result.to_dict(), allow_nan=False))
+            for piece in result.json_pieces():
+                _show(piece, is_safe=True, end="")
+            _show("")
         else:
             _show(text.report(result, text.Terminal.of(sys.stdout)), is_safe=True)
         for message in text.messages(result):
@@ -168,11 +170,12 @@ def _compare(paths: list[Path], as_json: bool = False, **options: Any) -> Status
 
 
 def _simulate(path: Path, out: Path | None = None, as_json: bool = False, **options: Any) -> Status:
+    from mcdsl.inference.loading import installed
     from mcdsl.results.files import check_writable
 
     model = mcdsl.Model.from_file(path)
     if out is not None:
-        check_writable(out, [path, *model.data_files, *options.get("data", [])])
+        check_writable(out, [path, *model.data_files, *options.get("data", []), *installed().files])
     simulation = model.simulate(**options)
     if out is not None:
         simulation.write(out)
@@ -256,9 +259,9 @@ _COMMANDS: dict[str, Callable[..., Status]] = {
 }
 
 
-def _show(text: str, is_safe: bool = False) -> None:
+def _show(text: str, is_safe: bool = False, end: str = "\n") -> None:
     """Safe text has users' control characters escaped already, and may hold colours of ours."""
-    error = _write(text if is_safe else _escaped(text), sys.stdout)
+    error = _write(text if is_safe else _escaped(text), sys.stdout, end)
     if error is not None and not isinstance(error, BrokenPipeError):  # a reader such as `head` may leave early
         raise ModelError(f"cannot write to standard output: {error.strerror}")
 
@@ -279,9 +282,9 @@ def _escaped(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def _write(text: str, stream: TextIO) -> OSError | None:
+def _write(text: str, stream: TextIO, end: str = "\n") -> OSError | None:
     try:
-        print(text, file=stream, flush=True)
+        print(text, end=end, file=stream, flush=True)
     except OSError as error:
         # Python flushes the stream again when it exits, and would complain then.
         with open(os.devnull, "w") as sink:

@@ -38,11 +38,15 @@ def copy(files: list[Path], folder: Path) -> list[Path]:
     copies = [folder / file.name for file in files]
     if taken := [path for path in copies if os.path.lexists(path)]:
         raise ModelError(f"{taken[0]} exists already, so nothing was copied", hint="choose another folder")
+    started = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for file, path in zip(files, copies, strict=True):
             with path.open("xb") as stream:
+                started.append(path)
                 stream.write(file.read_bytes())
     except OSError as error:
+        for path in started:
+            path.unlink()
         raise ModelError(f"cannot copy into {folder}: {error.strerror}") from None
     return copies

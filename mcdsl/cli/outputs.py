@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mcdsl.errors import ModelError
+from mcdsl.inference.loading import installed
 from mcdsl.results import Result, files, room
 
 _DRAWN_FROM_THE_START = ("warmup", "contour", "surface")
@@ -34,6 +35,7 @@ class Outputs:
         return self.plot_kind in _DRAWN_FROM_THE_START
 
     def check(self, inputs: Sequence[Path]) -> None:
+        inputs = [*inputs, *installed().files]
         if self.include and not self.out:
             raise ModelError("--include adds to the file of --out, but there is none", hint="add --out draws.nc")
         if (self.plot_kind or self.plot_vars) and not self.plot:

@@ -53,6 +53,11 @@ class Plugins:
         self._packages: dict[str, str] = {}  # the plugin that each top-level module belongs to
         self._loaded: list[object] = []
 
+    @property
+    def files(self) -> list[Path]:
+        """Of the plugins that were loaded by their paths."""
+        return [each for each in self._loaded if isinstance(each, Path)]
+
     def load_installed(self) -> None:
         for point in sorted(importlib.metadata.entry_points(group=PROJECT), key=lambda point: point.name):
             origin = point.dist.name if point.dist else point.name

@@ -28,9 +28,8 @@ def is_hopeless(plan: Plan, quantities: Sequence[Quantity], assessment: Assessme
     if improper_suspects(plan.target.graph, quantities, assessment):
         return True
     for quantity, statistics, failing in zip(quantities, assessment.statistics, assessment.failing, strict=True):
-        draws = quantity.draws[:, :, failing]
-        never_met = draws.min(axis=1).max(axis=0) > draws.max(axis=1).min(axis=0)
-        if never_met.any() or np.isnan(statistics.ess_bulk[failing]).any():
+        never_met = quantity.draws.min(axis=1).max(axis=0) > quantity.draws.max(axis=1).min(axis=0)
+        if never_met[failing].any() or np.isnan(statistics.ess_bulk[failing]).any():
             return True
     return False
 

@@ -18,8 +18,6 @@ from mcdsl.native import Kernel
 from mcdsl.results import Quantity, room, storage
 from mcdsl.results.diagnostics import working_bytes
 
-MOST_TRACE_BYTES = 16 << 30
-
 
 def select_outputs(outputs: Sequence[Output], only: Sequence[str]) -> tuple[list[Output], list[Output]]:
     """What is reported, and the other random variables, which are only diagnosed."""

@@ -15,7 +15,7 @@ from mcdsl.graph import ModelGraph, Output, Variable
 from mcdsl.inference.forward import split_forward
 from mcdsl.prediction import observed
 from mcdsl.prediction.replay import States, replay
-from mcdsl.results import Quantity, Result
+from mcdsl.results import Quantity, Result, storage
 from mcdsl.results.quantity import Floats
 
 if TYPE_CHECKING:
@@ -39,17 +39,25 @@ class ModelFit:
     steps: Sequence[Step]
 
     def states(self, most: int | None = None) -> States:
-        chains, rows = self._size(most)[0], self._rows(most)
-        states = {}
-        for variable in self.graph.variables:
-            draws = np.empty((chains, len(rows), variable.size))
-            for quantity in (each for each in self.quantities if each.name == variable.layout.name):
-                _, own, others = np.intersect1d(variable.cells, quantity.cells, return_indices=True)
-                draws[:, :, own] = quantity.draws[
-                    :, (rows * self.stride if quantity.reported else rows)[:, None], others
-                ]
-            states[variable.storage] = draws.reshape(chains, len(rows), *variable.storage.shape)
-        return states
+        size, rows = self._size(most), self._rows(most)
+        return {v.storage: self._draws_of(v, rows).reshape(*size, *v.storage.shape) for v in self.graph.variables}
+
+    def _draws_of(self, variable: Variable, rows: np.typing.NDArray[np.intp]) -> Floats:
+        """The trace itself where that will do, since it may be far larger than memory."""
+        parts = [
+            (each.cells, each.draws[:, :: self.stride if each.reported else 1])
+            for each in self.quantities
+            if each.name == variable.layout.name
+        ]
+        if len(parts) == 1 and len(rows) == parts[0][1].shape[1] and np.array_equal(parts[0][0], variable.cells):
+            return parts[0][1]
+        draws = storage.allocate((len(self.quantities[0].draws), len(rows), variable.size))
+        for cells, source in parts:
+            _, own, others = np.intersect1d(variable.cells, cells, return_indices=True)
+            for chains, span in storage.pieces(source):
+                first, last = np.searchsorted(rows, [span.start, span.stop])
+                draws[chains, first:last, own] = source[chains, rows[first:last, None], others]
+        return draws
 
     def _rows(self, most: int | None) -> np.typing.NDArray[np.intp]:
         if not self.quantities or not self.quantities[0].draws.shape[1]:

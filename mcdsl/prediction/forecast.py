@@ -23,6 +23,7 @@ from mcdsl.prediction.rebuilding import by_model_names, with_data_pinned
 from mcdsl.prediction.replay import States, Stream
 from mcdsl.results import Quantity
 from mcdsl.results.quantity import Floats
+from mcdsl.results.storage import allocate, pieces
 from mcdsl.syntax import ast
 
 _REFIT = "add the new rows to the data, with the outcome left empty, and run that"
@@ -80,11 +81,14 @@ class Forecast:
 
     def _carried(self, states: States, size: tuple[int, int]) -> Iterator[tuple[ex.Expr, Floats]]:
         for variable in self._graph.variables:
-            draws, moved = np.full((*size, variable.size), np.nan), self._moved(variable.layout)
+            draws, moved = allocate((*size, variable.size)), self._moved(variable.layout)
+            draws.fill(np.nan)
             for old in self._fitted.variables:
                 if old.layout.name == variable.layout.name:
                     _, own, others = np.intersect1d(variable.cells, moved[old.cells], return_indices=True)
-                    draws[:, :, own] = states[old.storage].reshape(*size, -1)[:, :, others]
+                    source = states[old.storage].reshape(*size, -1)
+                    for at in pieces(draws):
+                        draws[at][:, :, own] = source[at][:, :, others]
             yield variable.storage, draws.reshape(*size, *variable.storage.shape)
 
     def _check_fit_stands(self, state: Values, trials: Sequence[Quantity]) -> None:

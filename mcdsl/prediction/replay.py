@@ -9,15 +9,15 @@ from enum import IntEnum
 import numpy as np
 
 from mcdsl import expr as ex
-from mcdsl.errors import ModelError
 from mcdsl.expr import Expr, Type
 from mcdsl.graph import Output
 from mcdsl.graph.rows import flat_position
 from mcdsl.inference.chains import Chains
-from mcdsl.inference.recording import MOST_TRACE_BYTES, Trace
+from mcdsl.inference.recording import Trace
 from mcdsl.native import Kernel, Machine, Program, kernel
 from mcdsl.results import Quantity
 from mcdsl.results.quantity import Floats
+from mcdsl.results.storage import rows_in_a_piece
 
 States = Mapping[Expr, Floats]  # for each variable's storage, its draws as (chain, draw, *shape)
 
@@ -42,9 +42,6 @@ def replay(
 ) -> list[Quantity]:
     """For each of the `size` chains and draws: load the states, run what `emit` writes, and record the outputs."""
     (chain_count, draws), trace = size, Trace(outputs, size[0])
-    if (needed := 8 * chain_count * draws * trace.width) > MOST_TRACE_BYTES:
-        message = f"{chain_count * draws:,} draws of {trace.width:,} values would take {needed / 2**30:,.0f} GB"
-        raise ModelError(f"{message}, and the limit is {MOST_TRACE_BYTES >> 30}", hint="use fewer draws")
     trace.resize(draws, slice(0))
     sources = {storage: ex.state("source", (2, math.prod(storage.shape))) for storage in states}
     program, first, count = Program(), ex.local(Type.INT), ex.local(Type.INT)
@@ -52,18 +49,23 @@ def replay(
         row = k.let(first + offset)
         for storage, source in sources.items():
             with k.loops(at := ex.indices(storage.shape)):
-                k.set(storage[at], source[row, flat_position(storage.shape, at)])
+                k.set(storage[at], source[offset, flat_position(storage.shape, at)])
         emit(k)
         trace.emit(k, row)
     program.compile()
     chains = Chains(program, seed, chain_count, stream)
     for chain, machine in enumerate(chains.machines):
         machine.attach(trace.array, trace.draws[chain])
-        for storage, source in sources.items():
-            machine.attach(source, np.ascontiguousarray(states[storage][chain].reshape(draws, source.shape[1])))
+    numbers = {machine: chain for chain, machine in enumerate(chains.machines)}
+    step = rows_in_a_piece(8 * sum(source.shape[1] for source in sources.values()))
 
     def run(machine: Machine, done: int, batch: int) -> None:
-        machine.call("replay", done, batch)
+        for start in range(done, done + batch, step):
+            rows = min(step, done + batch - start)
+            for storage, source in sources.items():
+                piece = states[storage][numbers[machine], start : start + rows]
+                machine.attach(source, np.ascontiguousarray(piece).reshape(rows, source.shape[1]))
+            machine.call("replay", start, rows)
 
     chains.advance(draws, run, math.inf, lambda _: None)
     if chains.interrupted:

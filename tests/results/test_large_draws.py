@@ -16,8 +16,9 @@ import pytest
 import xarray as xr
 
 import mcdsl
+from mcdsl.cli import main
 from mcdsl.errors import ModelError
-from mcdsl.inference import recording, runner
+from mcdsl.inference import recording, run_parts, runner
 from mcdsl.results import diagnostics, export, room, storage, text
 from mcdsl.results import result as result_module
 
@@ -195,3 +196,41 @@ assert storage.loaded(draws[:, :, 5]).sum() == 4000
 print((peak() - before) / draws.nbytes)
 """
     assert float(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) < 0.5
+
+
+def test_replays_read_the_trace_in_pieces(pair, small):
+    in_memory, on_disk = pair
+    assert any(np.shares_memory(draws, on_disk["theta"]) for draws in on_disk.fit.states().values())
+    for most in (None, 7):
+        ours, theirs = on_disk.posterior_predictive(most), in_memory.posterior_predictive(most)
+        np.testing.assert_array_equal(ours["y"], theirs["y"])
+    rows = np.arange(7) * 101 // 7
+    expected = -0.5 * (DATA["y"] - in_memory["theta"][:, rows]) ** 2 - 0.5 * np.log(2 * np.pi)
+    np.testing.assert_allclose(on_disk.log_likelihood(7)["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("limit", "size", "options", "words"),
+    [
+        ("free_disk", 10**5, [], "MB of disk in"),
+        ("total_memory", 10**5, [], "MB of memory"),
+        ("free_disk", 2 * 10**6, ["--out", "draws.csv"], "MB of disk in"),
+    ],
+)
+def test_a_run_that_cannot_fit_is_not_started(limit, size, options, words, small, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(room, limit, lambda *_: size)
+    monkeypatch.setattr(run_parts, "compile_plan", None)
+    Path("model.mc").write_text("x[1:50] ~ Normal(0, 1)")
+    assert main(["run", "model.mc", *options]) == 2
+    message = capsys.readouterr().err
+    assert all(part in message for part in (words, "'x' has 50 elements", "--only", "--thin"))
+
+
+def test_a_run_with_no_room_to_grow_thins(small, monkeypatch):
+    monkeypatch.setattr(runner, "FEWEST_DRAWS", 200)
+    monkeypatch.setattr(room, "free_disk", lambda _: 8 * 4 * 200 * 3)
+    result = mcdsl.Model.from_string("a[1:2] ~ Normal(0, 1); y ~ Normal(a[1] + a[2], 2)").run(
+        {"y": 1}, seed=1, sampler="mh"
+    )
+    assert result.converged and result.draws == 200 and "was kept" in result.notes[0]

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import mcdsl
-from mcdsl.cli import main
+from mcdsl.cli import examples, main
 from mcdsl.cli.outputs import Outputs
 from mcdsl.errors import ModelError
 from mcdsl.results import files
@@ -137,3 +137,19 @@ def test_files_say_whether_the_run_was_interrupted(interrupted, result, tmp_path
         assert tree.attrs["interrupted"] == tree["posterior"].attrs["interrupted"] == interrupted
     assert result.plot().get_supxlabel().startswith("Interrupted") == interrupted
     assert ("interrupted" in result._repr_html_()) == interrupted
+
+
+@pytest.mark.parametrize("command", ["run", "simulate"])
+def test_a_plugin_is_an_input(command, folder, capsys, forget_plugins):
+    (folder / "own.py").write_text(
+        "from mcdsl.plugin import hookimpl\n@hookimpl\ndef mcdsl_samplers():\n    return []\n"
+    )
+    os.symlink("own.py", "a.csv")
+    assert main([command, "model.mc", "--data", "data.csv", "--plugin", "own.py", "--out", "a.csv"]) == 2
+    assert "also an input" in capsys.readouterr().err
+
+
+def test_an_example_is_copied_whole_or_not_at_all(tmp_path):
+    with pytest.raises(ModelError, match="File too large"), files_limited_to(50):
+        examples.copy(examples.files_of("regression"), tmp_path)
+    assert not snapshot(tmp_path)
