@@ -249,6 +249,8 @@ class Expressions:
             key: self._evaluate(argument, of_states if key in ("target", "initial") else scope)
             for key, argument in node.keywords.items()
         }
+        if isinstance(node, ast.ConformingCall):
+            habits.check_conforming(*map(_shape, [*arguments, *keywords.values()]))
         if name in self._functions:
             return self._expand(self._functions[name], arguments, keywords, scope)
         if name == "MarkovChain":
@@ -284,6 +286,12 @@ class Expressions:
         if scope.in_value:
             return value.numbers
         return Tensor(value.numbers.axes, settle(value.tensor.body, value.tensor.axes, scope.traced))
+
+
+def _shape(argument: Evaluated) -> Sequence[int]:
+    if isinstance(argument, Batch):
+        return sizes(axis.over for axis in argument.axes)
+    return argument.shape if isinstance(argument, Value) else [len(argument)]
 
 
 def _literal_vector(numbers: list[float], span: Span) -> Value:

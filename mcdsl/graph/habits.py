@@ -200,8 +200,9 @@ def check_fixed(parameters: Iterable[Value], span: Span) -> None:
 
 def check_conforming(*shapes: Sequence[int]) -> None:
     """JAGS reads a matrix of one column as a vector, where broadcasting would make a square of the two."""
-    if len({tuple(dropwhile(lambda size: size == 1, shape)) for shape in shapes} - {()}) > 1:
-        message = f"one side has {ex.shape_text(shapes[0])}, and the other has {ex.shape_text(shapes[1])}"
+    distinct = {tuple(dropwhile(lambda size: size == 1, shape)): shape for shape in shapes}
+    if len(arrays := [shape for trimmed, shape in distinct.items() if trimmed]) > 1:
+        message = f"one operand has {ex.shape_text(arrays[0])}, and another has {ex.shape_text(arrays[1])}"
         raise ModelError(message, hint="a matrix of one column is read as a vector by x[, 1]")
 
 

@@ -86,6 +86,10 @@ class Call(Expression):
     keywords: dict[str, Expression]
 
 
+class ConformingCall(Call):
+    """Its arguments must have the same shape, but for those that are single values."""
+
+
 @dataclass(eq=False, repr=False)
 class Truncated(Expression):
     """`distribution in [lower, upper]`."""

@@ -157,9 +157,21 @@ def test_a_refusal_points_at_the_bugs_text(text, place, message):
     assert message in str(error.value)
 
 
-def test_data_that_would_change_the_meaning_are_refused():
+@pytest.mark.parametrize(
+    "paired",
+    [
+        *["{} * v", "pow({}, v)", "ifelse(v > 1, 0, {})", "v * log({})", "log(v) * {}", "v * (1 + log({}))"],
+        *["equals({}, v)", "dsum({}, v)", "pnorm({}, 0, v)", "dpois({}, v)", "pgamma(1, {}, v)", "qexp({} / 4, v)"],
+    ],
+)
+def test_a_column_is_not_broadcast_against_a_vector(paired):
+    data = {"column": [[1], [3]], "v": V}
+    bugs(f"o <- sum({paired.format('column[, 1]')})").check(data)
     with pytest.raises(mcdsl.ModelError, match="one column"):
-        bugs("o <- sum(column * v)").check({"column": [[1], [3]], "v": V})
+        bugs(f"o <- sum({paired.format('column')})").check(data)
+
+
+def test_data_that_would_change_the_meaning_are_refused():
     with pytest.raises(mcdsl.ModelError, match="only through sort"):
         bugs("for (i in 1:2) { z[i] ~ dnorm(0, 1) } o <- sort(z)").check({"z": [2, NA]})
 

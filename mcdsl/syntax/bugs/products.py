@@ -25,7 +25,7 @@ def with_zero_products(statements: Statements) -> Statements:
             if not may_be_infinite(unchanged) or not (zeros := _possible_zeros(weight, is_continuous)):
                 continue
             if isinstance(other, ast.Call) and other.function.name == "log":
-                return rewriting.call("xlogy", span, weight, *other.arguments)
+                return ast.ConformingCall(span, ast.Name(span, "xlogy"), (weight, *other.arguments), {})
             switches += [ast.Binary(span, "==", zero, ast.Number(span, 0.0)) for zero in zeros]
         if not switches:
             return product

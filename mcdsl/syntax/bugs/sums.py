@@ -68,7 +68,7 @@ def _solutions(
     """Each term with what is left for it, from the last. Solving for one that another's law reads makes a cycle."""
     if not isinstance(constraint.value, ast.Call):
         return []
-    terms, minus = constraint.value.arguments, functools.partial(ast.Binary, constraint.value.span, "-")
+    terms, minus = constraint.value.arguments, functools.partial(ast.Conforming, constraint.value.span, "-")
     if len(terms) > _MOST_TERMS:
         raise ModelError(
             f"this sum has more than the limit of {_MOST_TERMS} terms", constraint.value.span, "sum a vector"

@@ -79,6 +79,7 @@ _OF_DISTRIBUTIONS = {
     "p": "exp(logcdf({}, x))",
     "q": "quantile({}, x)",
 }
+_OF_UNLIKE_SHAPES = {"inner", "interpolate", "rep", "MvNormal", "MvStudentT"}
 _JOINED_BY = {"max": "max", "min": "min", "sum": "+", "prod": "*"}
 _ALIASES = {
     "dbinom": "dbin",
@@ -130,7 +131,7 @@ def function(name: ast.Name, arguments: Sequence[ast.Expression], span: Span) ->
 
 
 def _joined(how: str, span: Span, left: ast.Expression, right: ast.Expression) -> ast.Expression:
-    return rewriting.call(how, span, left, right) if how.isalpha() else ast.Binary(span, how, left, right)
+    return rewriting.call(how, span, left, right) if how.isalpha() else ast.Conforming(span, how, left, right)
 
 
 def inverse_link(link: ast.Name, value: ast.Expression) -> ast.Expression:
@@ -164,4 +165,14 @@ def _instance(kind: str, name: ast.Name, arguments: Sequence[ast.Expression], sp
     parameters, meaning = table[key]
     if len(arguments) != len(parameters):
         raise ModelError(f"the arguments do not fit {name.name}({', '.join(parameters)})", span)
-    return rewriting.filled(parse_expression(meaning, key), dict(zip(parameters, arguments, strict=True)), span)
+    template = rewriting.rebuilt(parse_expression(meaning, key), lambda _, copy: _conforming(copy))
+    return rewriting.filled(template, dict(zip(parameters, arguments, strict=True)), span)
+
+
+def _conforming(node: ast.Node) -> ast.Node:
+    """JAGS pairs the elements of its arguments, and never broadcasts one array against another."""
+    if isinstance(node, ast.Binary):
+        return ast.Conforming(**vars(node))
+    if isinstance(node, ast.Call) and node.function.name not in _OF_UNLIKE_SHAPES:
+        return ast.ConformingCall(**vars(node))
+    return node
