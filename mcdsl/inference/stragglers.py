@@ -15,6 +15,7 @@ from mcdsl.inference.modes import states_of
 from mcdsl.inference.propriety import may_have_improper_prior
 from mcdsl.inference.starting import has_native_density
 from mcdsl.native import Machine
+from mcdsl.results.quantity import Floats
 
 _NEGLIGIBLE = 20.0  # of a log mass
 _STATES, _ITERATIONS_BETWEEN = 16, 3
@@ -70,13 +71,32 @@ def _log_room(graph: ModelGraph, path: Sequence[Values]) -> float:
     """The prior probability of a box that the path spans: its typical density on the free scale, times its volume."""
     total = 0.0
     for variable in graph.variables:
-        density, volume = ex.add_all(f.total for f in graph.factors if f.owner is variable), 0.0
-        if not variable.discrete:
+        density = ex.add_all(f.total for f in graph.factors if f.owner is variable)
+        if variable.discrete:
+            volume = _entropy(np.array([each[variable.storage].ravel() for each in path]))
+        else:
             scale = FreeScale(*variable.envelope)
             free = scale.to_free(variable.element)
             density += ex.total(variable.indices, scale.log_jacobian(free))
-            low, high = np.quantile([ex.evaluate(free, variable.indices, each) for each in path], [0.25, 0.75], axis=0)
-            volume = float(np.log(_WIDTHS * np.fmax(high - low, _LEAST_SPREAD)).sum())
+            volume = float(_log_widths(np.array([ex.evaluate(free, variable.indices, each) for each in path])).sum())
         own = float(np.median(_heights(ex.without_checks(density), path))) + volume
         total += own if may_have_improper_prior(variable) else min(own, 0.0)
     return total
+
+
+def _log_widths(values: Floats) -> Floats:
+    """Of each element. The states are along the first axis."""
+    low, high = np.quantile(values, [0.25, 0.75], axis=0)
+    widths: Floats = np.log(_WIDTHS * np.fmax(high - low, _LEAST_SPREAD))
+    return widths
+
+
+def _entropy(values: Floats) -> float:
+    """The log of the number of states that whole numbers roam over, from (state, element).
+
+    It comes from their frequencies, with Miller and Madow's correction, or from their spread if few values recur.
+    """
+    repeats = np.array([(values == state).sum(axis=0) for state in values])
+    distinct = (1 / repeats).sum(axis=0)
+    counted = np.log(len(values) / repeats).mean(axis=0) + (distinct - 1) / (2 * len(values))
+    return float(np.where(distinct > len(values) / 2, np.fmax(counted, _log_widths(values)), counted).sum())

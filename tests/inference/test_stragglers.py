@@ -28,3 +28,17 @@ def test_a_mode_that_fits_worse_but_has_as_much_mass_is_not_given_up():
     result = Model.from_string(f"x ~ {prior}; factor 40 * (x > 25)").run(seed=1, sampler="nuts", chains=12, draws=200)
     assert not any("began again" in note for note in result.notes)
     assert not result.converged
+
+
+def test_a_chain_that_fits_worse_among_many_discrete_states_is_kept():
+    """With m = 1 the fit is better by 80, but the data then fix every z, which costs 200 log 2: P(m = 1) is e^-58."""
+    model = Model.from_string(
+        """
+        m ~ Bernoulli(0.5)
+        z[1:200] ~ Bernoulli(0.5)
+        y ~ Normal(m * 1.219 * (2 * z - 1) + 1e-9 * sum(z)^2, ifelse(m == 1, 0.1, 1))
+        """
+    )
+    result = model.run({"y": [1, -1] * 100}, seed=1, chains=12, draws=200)
+    assert not any("began again" in note for note in result.notes)
+    assert not result.converged
