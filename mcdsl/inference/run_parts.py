@@ -122,7 +122,7 @@ class RunParts(ABC):
     def notes(self) -> list[str]:
         state = self.state
         thinned = f"the run was long, so one draw in {state.thin} was kept"
-        return state.label_notes + [thinned] * (state.thin != self._settings.thin) + [_RESCUED] * state.was_rescued
+        return state.label_notes + [thinned] * (state.thin != self._settings.thin)
 
     @property
     def problems(self) -> list[str]:
@@ -152,7 +152,7 @@ class RunParts(ABC):
                 f"the chains at first disagreed about {', '.join(list(state.disagreed)[:5])}, so warm-up went on; "
                 "if the posterior has several modes, one may have been left behind"
             )
-        return sorted(warnings)
+        return sorted(warnings + [_RESCUED] * state.was_rescued)
 
     def _judgement(self) -> tuple[list[Quantity], Assessment]:
         if self._judged is None:

@@ -19,14 +19,14 @@ def test_chains_in_a_mode_of_no_mass_begin_again_and_the_run_says_so():
     text = "x ~ Mixture([0.5, 0.5], [Normal(0, 1), Normal(60, 1)]); factor -200 * (x > 30)"
     result = Model.from_string(text).run(seed=1, sampler="nuts", chains=12)
     assert result.converged and np.abs(result["x"]).max() < 6
-    assert any("began again" in note for note in result.notes)
+    assert any("began again" in warning for warning in result.warnings)
 
 
 def test_a_mode_that_fits_worse_but_has_as_much_mass_is_not_given_up():
     """Beyond 25 the fit is better by e^40, and the prior smaller by as much."""
     prior = "LogDensity(-(abs(x - 25) - 25)^2 / 2 - 40 * (x > 25)) in [-10, 60]"
     result = Model.from_string(f"x ~ {prior}; factor 40 * (x > 25)").run(seed=1, sampler="nuts", chains=12, draws=200)
-    assert not any("began again" in note for note in result.notes)
+    assert not any("began again" in warning for warning in result.warnings)
     assert not result.converged
 
 
@@ -40,5 +40,5 @@ def test_a_chain_that_fits_worse_among_many_discrete_states_is_kept():
         """
     )
     result = model.run({"y": [1, -1] * 100}, seed=1, chains=12, draws=200)
-    assert not any("began again" in note for note in result.notes)
+    assert not any("began again" in warning for warning in result.warnings)
     assert not result.converged

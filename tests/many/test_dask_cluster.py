@@ -1,6 +1,6 @@
 """A real Dask cluster of two worker processes, on the loopback interface."""
 
-import contextlib
+import itertools
 import json
 import socket
 import sys
@@ -15,6 +15,7 @@ from mcdsl.many import calibrate, scheduler
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")
+pytest.importorskip("distributed.cfexecutor")
 
 LOGISTIC = "b[1:2] ~ Normal(0, 2)\ny ~ Bernoulli(inv_logit(b[1] + b[2] * x))"
 
@@ -31,17 +32,23 @@ def one_process(monkeypatch):
     monkeypatch.setattr("mcdsl.many.spreading.cores", lambda: 1)
 
 
-class Killer:
-    """A progress callback that kills one of the cluster's workers while it has work."""
+@pytest.fixture
+def killed(monkeypatch, tmp_path):
+    """The worker that first runs the third task kills itself once it has done the work, and leaves this file."""
+    mark, submit, numbers = tmp_path / "killed", distributed.cfexecutor.ClientExecutor.submit, itertools.count(1)
 
-    def __init__(self, cluster):
-        self.cluster, self.has_killed = cluster, False
+    def fatally(function, *arguments):
+        result = function(*arguments)
+        if not mark.exists():
+            mark.touch()
+            psutil.Process().kill()
+        return result
 
-    def __call__(self, phase, done, total):
-        busy = [each.name for each in list(self.cluster.scheduler.workers.values()) if each.processing]
-        if done and busy and not self.has_killed:
-            psutil.Process(self.cluster.workers[busy[0]].pid).kill()
-            self.has_killed = True
+    def submit_one_fatally(executor, *task):
+        return submit(executor, fatally, *task) if next(numbers) == 3 else submit(executor, *task)
+
+    monkeypatch.setattr(distributed.cfexecutor.ClientExecutor, "submit", submit_one_fatally)
+    return mark
 
 
 def table(rows):
@@ -53,31 +60,29 @@ def without_times(groups):
     return {label: {**group.to_dict(), "timing": None} for label, group in groups.items()}
 
 
-def test_groups_are_those_of_one_process_although_a_worker_is_killed(cluster):
-    model, options, killer = Model.from_string(LOGISTIC), {"by": "shop", "seed": 1, "keep_draws": True}, Killer(cluster)
+def test_groups_are_those_of_one_process_although_a_worker_is_killed(cluster, killed):
+    model, options = Model.from_string(LOGISTIC), {"by": "shop", "seed": 1, "keep_draws": True}
     with scheduler(cluster.scheduler_address) as executor:
-        there = mcdsl.run_by(model, table(300), executor=executor, progress=killer, **options)
+        there = mcdsl.run_by(model, table(300), executor=executor, **options)
     here = mcdsl.run_by(model, table(300), **options)
-    assert killer.has_killed and len(there) == 12 and there.converged
+    assert killed.exists() and len(there) == 12 and there.converged
     assert without_times(there) == without_times(here)
     assert all(np.array_equal(there[label].draws()["b[2]"], here[label].draws()["b[2]"]) for label in here)
 
 
-def test_replications_are_those_of_one_process_although_a_worker_is_killed(cluster, tmp_path, capsys, monkeypatch):
+def test_replications_are_those_of_one_process_although_a_worker_is_killed(cluster, killed, tmp_path, capsys):
     (path := tmp_path / "m.mc").write_text("mu ~ Normal(0, 1)\ny[1:5] ~ Normal(mu, 1)")
-    killer = Killer(cluster)
-    monkeypatch.setattr("mcdsl.cli.calibrating.progress_bar", lambda: contextlib.nullcontext(killer))
     options = ["--replications", "20", "--seed", "1", "--json", "--scheduler", cluster.scheduler_address]
-    assert main(["calibrate", str(path), *options]) == 0 and killer.has_killed
+    assert main(["calibrate", str(path), *options]) == 0 and killed.exists()
     assert json.loads(capsys.readouterr().out) == calibrate(path, replications=20, seed=1).to_dict()
 
 
-def test_chains_are_those_of_one_process_although_a_worker_is_killed(cluster):
-    model, options, killer = Model.from_string(LOGISTIC), {"seed": 1, "sampler": "nuts", "draws": 1000}, Killer(cluster)
+def test_chains_are_those_of_one_process_although_a_worker_is_killed(cluster, killed):
+    model, options = Model.from_string(LOGISTIC), {"seed": 1, "sampler": "nuts", "draws": 1000}
     with scheduler(cluster.scheduler_address) as executor:
-        there = model.run(table(5000), executor=executor, progress=killer, **options)
+        there = model.run(table(5000), executor=executor, **options)
     here = model.run(table(5000), **options)
-    assert killer.has_killed and np.array_equal(there["b"], here["b"])
+    assert killed.exists() and np.array_equal(there["b"], here["b"])
     assert there.to_dict() | {"timing": None} == here.to_dict() | {"timing": None}
 
 
