@@ -24,8 +24,9 @@ class Stalling(Transition):
 
     def step(self, x):
         self.steps += 1
+        if self.steps > self.stalls_at:
+            STALLED.set()  # once: a step that is stopped inside this call would leave the event locked
         while self.steps > self.stalls_at:
-            STALLED.set()
             self.block.logp(x)
         return x + self.block.random.standard_normal(1)
 
