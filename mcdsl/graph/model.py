@@ -166,6 +166,13 @@ class Factor(NamedTuple):
     def total(self) -> Expr:
         return ex.total(self.rows, self.log_density)
 
+    def rewritten(self, change: Callable[[Expr], Expr]) -> Factor:
+        requirement = self.requirement
+        if requirement is not None:
+            condition, witness = map(change, (requirement.condition, requirement.witness))
+            requirement = requirement._replace(condition=condition, witness=witness)
+        return self._replace(log_density=change(self.log_density), requirement=requirement)
+
     def parts(self) -> Iterator[Factor]:
         """Factors with the same total, where the terms of a sum are rows, so that an update touches only its own."""
         plain = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterator
 from typing import cast
 
@@ -35,11 +36,12 @@ def split_censored(graph: ModelGraph, protected: Collection[Variable]) -> tuple[
         priors = [part for prior in variable.priors for part in _truncated(variable, prior, lower, upper)]
         # The constraints stay, for their rows that are about other things.
         within = ex.evaluate(FreeScale(*ends).from_free(ex.ZERO), variable.indices)
-        there = {variable.storage: ex.data(within)}
+        there = functools.partial(ex.substitute, replacements={variable.storage: ex.data(within)})
         factors = [
-            _with(factor, there) if any(factor is other for other in others) else factor for factor in graph.factors
+            factor.rewritten(there) if variable.storage in factor.log_density.inputs else factor
+            for factor in graph.factors
+            if factor.owner is not variable
         ]
-        factors = [factor for factor in factors if factor.owner is not variable]
         factors += [
             Factor(p.rows, cast(Truncated, p.distribution).log_mass, p.span, is_probability=True) for p in priors
         ]
@@ -88,10 +90,3 @@ def _truncated(variable: Variable, prior: Prior, lower: Floats, upper: Floats) -
             prior.distribution.substitute(mapping), low if kind & 1 else -ex.INF, high if kind & 2 else ex.INF
         )
         yield prior._replace(rows=(row,), distribution=law, value=ex.substitute(prior.value, mapping))
-
-
-def _with(factor: Factor, values: dict[ex.Expr, ex.Expr]) -> Factor:
-    assert factor.requirement is not None
-    condition, witness = (ex.substitute(e, values) for e in (factor.requirement.condition, factor.requirement.witness))
-    requirement = factor.requirement._replace(condition=condition, witness=witness)
-    return factor._replace(log_density=ex.substitute(factor.log_density, values), requirement=requirement)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcdsl.errors import ModelError
-from mcdsl.expr import Expr, Op, Site
+from mcdsl.expr import Site
 from mcdsl.inference.watch import Watch
 from mcdsl.native import Machine, Program, Stopped
 
@@ -33,21 +33,16 @@ class Chain:
     failures: dict[Site, tuple[int, float]] = dataclasses.field(default_factory=dict)  # how often, and a witness
     logs: dict[str, list[Any]] = dataclasses.field(default_factory=dict)  # plain values that phases gather
 
-    def __post_init__(self) -> None:
-        states = (key for key in self.machine.program.slots if isinstance(key, Expr) and key.op is Op.STATE)
-        self._memory = next((self.machine[state].base for state in states), None)  # they begin in one block
 
-    def owns(self, state: Expr) -> bool:
-        """Otherwise the memory is a caller's, which attaches it again before each use."""
-        return state not in self.machine.program.slots or self.machine[state].base is self._memory
+def chain_seed(seed: int, chain: int, stream: int = 0) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(int(stream), chain))
 
 
 class Chains:
     """Each chain has its own random stream, so its draws depend neither on the threads nor on how batches are cut."""
 
     def __init__(self, program: Program, seed: int, count: int, stream: int = 0, watch: Watch | None = None) -> None:
-        seeds = [np.random.SeedSequence(seed, spawn_key=(int(stream), chain)) for chain in range(count)]
-        self.members = [Chain(program.machine(each)) for each in seeds]
+        self.members = [Chain(program.machine(chain_seed(seed, chain, stream))) for chain in range(count)]
         self.watch = watch or Watch()
         self.keeper: Keeper | None = None
         self._batch = 1

@@ -54,6 +54,12 @@ def states_of(graph: ModelGraph, chains: Chains) -> list[Values]:
     return [{v.storage: machine[v.storage].copy() for v in graph.variables} for machine in chains.machines]
 
 
+def log_jacobian(variable: Variable) -> ex.Expr:
+    """What turns a log density of the variable into one of its free scale."""
+    scale = FreeScale(*variable.envelope)
+    return ex.total(variable.indices, scale.log_jacobian(scale.to_free(variable.element)))
+
+
 def missed_modes(
     graph: ModelGraph, draws: Sequence[tuple[Output, Quantity]], typical: Sequence[Values], seen: Sequence[Values]
 ) -> list[str]:
@@ -113,10 +119,7 @@ def _misweighted_spikes(
         return []
     density = ex.without_checks(graph.log_density)
     continuous = [v for v in graph.variables if not v.discrete]
-    free_density = density + ex.add_all(
-        ex.total(v.indices, FreeScale(*v.envelope).log_jacobian(FreeScale(*v.envelope).to_free(v.element)))
-        for v in continuous
-    )
+    free_density = density + ex.add_all(map(log_jacobian, continuous))
     densest = sorted(seen, key=lambda state: -_height(free_density, state))[:_DENSEST]
     for output, quantity in draws:
         owners = [v for v in continuous if output.value.inputs == {v.storage}]

@@ -90,7 +90,7 @@ class Preparation(RunParts):
     def _replace(self, iterations: int, rescues: int, before: list[list[Any]]) -> list[Phase]:
         """Each straggler starts afresh where another chain is. Its own place is still held against the final draws."""
         plan, chains, pool = self._plan, self.chains, self.chains.followed_by(self._scouts)
-        rescuers = find_stragglers(plan.target.graph, pool, math.inf)
+        rescuers = find_stragglers(plan.target.graph, pool)
         lost, self._scouts = sorted(rescuers.keys() & range(len(before))), chains.others(0, 0)
         if not lost or self.watch.has_cut:
             return []

@@ -11,7 +11,7 @@ from mcdsl import expr as ex
 from mcdsl.analysis.unconstrained import FreeScale
 from mcdsl.graph import ModelGraph, Values
 from mcdsl.inference.chains import Chains
-from mcdsl.inference.modes import states_of
+from mcdsl.inference.modes import log_jacobian, states_of
 from mcdsl.inference.propriety import may_have_improper_prior
 from mcdsl.inference.starting import has_native_density
 from mcdsl.native import Machine
@@ -30,7 +30,7 @@ def may_have_stragglers(graph: ModelGraph, chains: Chains) -> bool:
     return bool(np.ptp(_heights(_likelihood(graph), states_of(graph, chains))) > _margin(graph))
 
 
-def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[int, int]:
+def find_stragglers(graph: ModelGraph, chains: Chains) -> dict[int, int]:
     """For each such chain, one of the others.
 
     A chain must both fit the data far worse than the best, and have far less mass around it. Fit alone would prefer
@@ -44,7 +44,7 @@ def find_stragglers(graph: ModelGraph, chains: Chains, deadline: float) -> dict[
             machine.call("advance", _ITERATIONS_BETWEEN, 1, -1, 1)
             logs[machine].append([machine[storage].copy() for storage in storages])
 
-    if chains.advance(_STATES, run, deadline, lambda _: None) < _STATES:
+    if chains.advance(_STATES, run, math.inf, lambda _: None) < _STATES:
         return {}
     paths = [[dict(zip(storages, state, strict=True)) for state in log] for log in chains.take_logs("wandering")]
     fits = np.array([np.median(_heights(likelihood, path)) for path in paths])
@@ -75,9 +75,8 @@ def _log_room(graph: ModelGraph, path: Sequence[Values]) -> float:
         if variable.discrete:
             volume = _entropy(np.array([each[variable.storage].ravel() for each in path]))
         else:
-            scale = FreeScale(*variable.envelope)
-            free = scale.to_free(variable.element)
-            density += ex.total(variable.indices, scale.log_jacobian(free))
+            free = FreeScale(*variable.envelope).to_free(variable.element)
+            density += log_jacobian(variable)
             volume = float(_log_widths(np.array([ex.evaluate(free, variable.indices, each) for each in path])).sum())
         own = float(np.median(_heights(ex.without_checks(density), path))) + volume
         total += own if may_have_improper_prior(variable) else min(own, 0.0)

@@ -23,7 +23,7 @@ from mcdsl.data.objects import ObjectEntry
 from mcdsl.errors import ModelError
 from mcdsl.expr import sealing
 from mcdsl.expr.tapes import Tapes
-from mcdsl.inference.chains import Chains
+from mcdsl.inference.chains import Chains, chain_seed
 from mcdsl.inference.compiling import compile_plan
 from mcdsl.inference.loading import installed
 from mcdsl.inference.planner import make_plan
@@ -33,11 +33,9 @@ from mcdsl.inference.reporting import chain_reports, plan_entries
 from mcdsl.inference.runner import FEWEST_DRAWS
 from mcdsl.model import DEFAULT_CHAINS, Model
 from mcdsl.naming import listed
-from mcdsl.native import Machine
 from mcdsl.results import Assessment, Quantity, Result, Timing, assess
 from mcdsl.results.diagnostics import Statistics
 from mcdsl.results.fit import Fit
-from mcdsl.results.quantity import Floats
 
 _MOST_TEMPLATES = 16
 # A fit is one native call for each chain, which Ctrl-C waits for. Past these sizes, planning is no longer the cost.
@@ -97,8 +95,6 @@ class _Compiled:
         self._program = compile_plan(plan, self._traces[0], self._traces[1], Trace([], chains), relabelling)
         self._tables = [key for key in self._program.slots if isinstance(key, ex.Expr) and ex.is_sealed(key)]
         self._machines = Chains(self._program, 0, chains).machines
-        states = [key for key in self._program.slots if isinstance(key, ex.Expr) and key.op is ex.Op.STATE]
-        self._blocks = [machine[state].base for machine in self._machines for state in states[:1]]
         self._common = Result(
             [],
             assess([]),
@@ -120,20 +116,12 @@ class _Compiled:
             fit=cast(Fit, None),  # a group's result is only summarised and written
         )
 
-    def _restarted(self, seed: int) -> list[Machine]:
-        """As `Chains` would make them for this seed, in a third of the time. A machine's states are in one block."""
-        for block in self._blocks:
-            cast(Floats, block).fill(0)
-        for chain, machine in enumerate(self._machines):
-            for depth, (name, stream) in enumerate(machine.streams.items()):
-                if not depth or name in self._program.slots:  # each is seeded by the first child of the one before
-                    stream.state = type(stream)(np.random.SeedSequence(seed, spawn_key=(0, chain, *[0] * depth))).state
-        return self._machines
-
     def draw(self, seed: int, started: float) -> Result | None:
         """The result is not yet assessed. None if anything is amiss, which an ordinary run will put into words."""
         prepared = time.perf_counter()
-        machines = self._restarted(seed)
+        machines = self._machines
+        for chain, machine in enumerate(machines):
+            machine.restart(chain_seed(seed, chain))
         for table in self._tables:
             machines[0][table][...] = table.attr.contents
         for trace in self._traces:

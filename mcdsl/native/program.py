@@ -84,6 +84,7 @@ class Machine:
         self.streams = dict(zip(GENERATORS, [self.random.bit_generator, np.random.SFC64(*seed.spawn(1))], strict=True))
         states = [key for key in program.slots if isinstance(key, Expr) and key.op is Op.STATE]
         self._arrays = constants | _allocate(states)
+        self._block = self._arrays[states[0]].base if states else None  # they begin in one
         self._functions: dict[str, Any] = {}
         self._stop_flag, self._table = np.split(np.zeros(len(program.slots) + 2, np.uint64), [1])
         self.is_stopped = False
@@ -99,6 +100,18 @@ class Machine:
         if array not in self._arrays:  # no kernel uses it
             self._arrays |= _allocate([array])
         return self._arrays[array]
+
+    def owns(self, state: Expr) -> bool:
+        """Otherwise the memory is a caller's, which attaches it again before each use."""
+        return state not in self.program.slots or self[state].base is self._block
+
+    def restart(self, seed: np.random.SeedSequence) -> None:
+        """As a new machine with this seed would be to its kernels, in a third of the time."""
+        if self._block is not None:
+            self._block.fill(0)
+        self.streams[GENERATORS[0]].state = np.random.SFC64(seed).state
+        if GENERATORS[1] in self.program.slots:
+            self.streams[GENERATORS[1]].state = np.random.SFC64(*seed.spawn(1)).state
 
     def attach(self, array: Expr, memory: NDArray[Any]) -> None:
         """Let kernels write a state straight into the caller's memory, whose first axis may have any length.

@@ -136,18 +136,13 @@ def unconstrain(graph: ModelGraph, freed: Freed) -> ModelGraph:
         )
 
     def rewritten(factors: Sequence[Factor]) -> list[Factor]:
-        result = []
-        for factor in factors:
-            requirement = factor.requirement
-            if requirement is not None:
-                condition, witness = map(freed.rewrite, (requirement.condition, requirement.witness))
-                requirement = requirement._replace(condition=condition, witness=witness)
-            owner = freed.free if factor.owner is freed.original else factor.owner
-            if requirement is None or owner is not freed.free:  # the coordinates meet its own restrictions
-                result.append(
-                    factor._replace(log_density=freed.rewrite(factor.log_density), owner=owner, requirement=requirement)
-                )
-        return result
+        return [
+            factor.rewritten(freed.rewrite)._replace(
+                owner=freed.free if factor.owner is freed.original else factor.owner
+            )
+            for factor in factors
+            if factor.requirement is None or factor.owner is not freed.original  # the coordinates meet its restrictions
+        ]
 
     variables = [freed.free if variable is freed.original else variable for variable in graph.variables]
     return dataclasses.replace(

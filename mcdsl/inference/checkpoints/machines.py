@@ -40,7 +40,7 @@ class ChainFormat:
             "logs": chain.logs,
             "failures": [[self._sites.index(site), *failure] for site, failure in chain.failures.items()],
             "streams": [stream.state for stream in machine.streams.values()],
-            "states": [machine[state] if chain.owns(state) else None for state in self._states],
+            "states": [machine[state] if chain.machine.owns(state) else None for state in self._states],
             "steps": [step.save(machine) for step in self._steps],
         }
         try:
@@ -61,7 +61,7 @@ class ChainFormat:
             for stream, position in zip(machine.streams.values(), saved["streams"], strict=True):
                 stream.state = position
             for state, values in zip(self._states, saved["states"], strict=True):
-                if values is not None and chain.owns(state):
+                if values is not None and chain.machine.owns(state):
                     machine[state][...] = values
 
         load()  # a step may read the variables as it starts, and may change any state
